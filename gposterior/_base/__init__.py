@@ -1,0 +1,1 @@
+"""What every layer may use: types, limits, argument checks, progress and workers."""

@@ -1,0 +1,62 @@
+"""A progress bar that deep code can feed without being handed it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_QUIET_SECONDS = 0.7
+
+
+class _Bar:
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self.console = Console(stderr=True)
+        self.display = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            console=self.console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self.task = self.display.add_task("", total=1.0)
+        if self.console.is_terminal or self.console.is_jupyter:
+            self.display.start()
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.since = time.monotonic()
+        self.bar: _Bar | None = None
+
+
+_watch: ContextVar[_Watch | None] = ContextVar("gposterior_progress", default=None)
+
+
+@contextmanager
+def showing_progress(wanted: bool) -> Iterator[None]:
+    if not wanted or _watch.get():
+        yield
+        return
+    watch = _Watch()
+    token = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+        if watch.bar and watch.bar.display.live.is_started:
+            watch.bar.display.stop()
+
+
+def report(text: str | None = None, share: float | None = None) -> None:
+    """Change what the bar says, how full it is, or both. Quick work shows no bar."""
+    watch = _watch.get()
+    if watch and time.monotonic() - watch.since > _QUIET_SECONDS:
+        watch.bar = watch.bar or _Bar()
+        # A full bar would stop rich's clock and spinner.
+        filled = None if share is None else min(share, 0.999)
+        watch.bar.display.update(watch.bar.task, description=text, completed=filled)

@@ -1,0 +1,54 @@
+"""Type aliases, and the few operations on parameter values that every layer needs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Values: TypeAlias = Array | dict[str, Array]
+"""Parameter values at N nodes: an array with N first, or a dict of such arrays."""
+
+Seed: TypeAlias = int | np.random.Generator | None
+Eta: TypeAlias = float | Callable[[int], float] | Literal["adaptive"] | None
+RangeArgument: TypeAlias = tuple[float, float] | Literal["auto"] | None
+
+
+def named(values: Values) -> dict[str, Array]:
+    return values if isinstance(values, dict) else {"theta": values}
+
+
+def count(values: Values) -> int:
+    return len(next(iter(named(values).values())))
+
+
+def each(values: Values, function: Callable[[Array], Array]) -> Values:
+    if isinstance(values, dict):
+        return {name: function(array) for name, array in values.items()}
+    return function(values)
+
+
+def take(values: Values, index: Array | slice) -> Values:
+    return each(values, lambda array: array[index])
+
+
+def join(parts: Sequence[Any]) -> Values:
+    if isinstance(parts[0], dict):
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return np.concatenate(parts)
+
+
+def describe(values: Values, node: int) -> str:
+    """One node's values, for an error message."""
+    return ", ".join(
+        f"{name}={np.array2string(np.asarray(array[node]), threshold=8, precision=6)}"
+        for name, array in named(values).items()
+    )
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

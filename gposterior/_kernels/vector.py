@@ -1,0 +1,107 @@
+"""Building blocks that keep a numba loop on the vector unit.
+
+Full `fastmath` is never used: it assumes that there are no infinities, and losses have them.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+from numba.extending import intrinsic, overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # There is no writable place for the cache.
+        return cast(Function, njit(**options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile with IEEE arithmetic."""
+    return _compile(function, fastmath=False)
+
+
+def summing(function: Function) -> Function:
+    """Compile a loop whose sums may be reordered across vector lanes."""
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def inlined(function: Function) -> Function:
+    """Compile a scalar function into its callers, keeping the order of its own operations."""
+    return cast(
+        Function, njit(fastmath={"contract"}, error_model="numpy", forceinline=True)(function)
+    )
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    def typed(_context: Any, _value: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return intrinsic(typed)
+
+
+_bits = _reinterpret(types.float64, types.int64)
+_from_bits = _reinterpret(types.int64, types.float64)
+
+
+def _widest_vectors(_context: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
+        # LLVM holds AVX-512 machines to 256 bits unless a function asks. This is only a hint,
+        # which other targets ignore, but llvmlite's own `add` does not know it.
+        if isinstance(builder.function.attributes, set):
+            set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return types.none(), generate
+
+
+widest_vectors: Any = intrinsic(_widest_vectors)
+
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ROUNDER = 1.5 * 2.0**52
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_SIGNLESS = 2**63 - 1
+
+
+@inlined
+def exp(x: float) -> float:
+    """e^x within two units of the last place; 0 below e^-708, and capped at e^709."""
+    capped = x if x < 709.0 else 709.0
+    shifted = capped * 1.4426950408889634 + _ROUNDER
+    doublings = shifted - _ROUNDER
+    rest = capped - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return _from_bits(_bits(series) + (_bits(shifted) << 52)) if x > -708.0 else 0.0
+
+
+@inlined
+def rank(x: float) -> int:
+    """An integer that sorts as x does, with NaN beyond the infinities. Its min and max vectorise."""
+    bits = _bits(x)
+    return bits ^ ((bits >> 63) & _SIGNLESS)
+
+
+@inlined
+def unrank(key: int) -> float:
+    return _from_bits(key ^ ((key >> 63) & _SIGNLESS))
+
+
+def at(masses: Any, node: int) -> float:
+    """A node's entry, where one number stands for equal masses and saves reading an array."""
+    raise NotImplementedError("for compiled code only")
+
+
+@overload(at, inline="always", strict=False)
+def _at(masses: Any, node: Any) -> Any:
+    if isinstance(masses, types.Array):
+        return lambda masses, node: masses[node]
+    return lambda masses, node: masses
