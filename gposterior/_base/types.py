@@ -20,7 +20,8 @@ def named(values: Values) -> dict[str, Array]:
 
 
 def count(values: Values) -> int:
-    return len(next(iter(named(values).values())))
+    """A space with no parameters has one node."""
+    return next((len(array) for array in named(values).values()), 1)
 
 
 def each(values: Values, function: Callable[[Array], Array]) -> Values:

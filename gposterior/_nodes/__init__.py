@@ -1,0 +1,1 @@
+"""Nodes: where they come from, and what is known of their quality."""

@@ -1,0 +1,192 @@
+"""A problem on its nodes: what any method needs before it can play."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gposterior._base import checks
+from gposterior._base.progress import report
+from gposterior._base.types import Array, Seed
+from gposterior._kernels.block import Block, LossRange
+from gposterior._kernels.weights import normalised, resample
+from gposterior._methods.loop import play
+from gposterior._methods.player import Player, RoundError
+from gposterior._methods.strategy import BAYES, Strategy
+from gposterior._nodes.ladder.ladder import Ladder
+from gposterior._nodes.nodes import Nodes
+from gposterior._nodes.pedigree import alike, is_other_prior, loss_probe
+from gposterior._nodes.union import experts, numbered_union
+from gposterior._problems.source import Source
+from gposterior._problems.union import Union
+
+_RANGE_QUANTILE = 0.95
+_RANGE_CELLS = 2**22
+
+
+class Arena:
+    def __init__(self, source: Source, nodes: Nodes, executor: Executor | None = None) -> None:
+        self.source, self.nodes, self.executor = source, nodes, executor
+        self.known = dict(nodes._recall(source))
+        """Total losses, by the range that they were clipped to."""
+        self.doubts = list(nodes._pedigree.doubts)
+        self.classes: list[Arena] = []
+
+    @classmethod
+    def given(cls, source: Source, nodes: Nodes, executor: Executor | None = None) -> "Arena":
+        """On a user's nodes, which may have been made for something else."""
+        source.require_fit(nodes.values)
+        arena, pedigree = cls(source, nodes, executor), nodes._pedigree
+        if is_other_prior(pedigree.prior, source.space):
+            arena.doubts.append(
+                "The nodes were made for another prior, and it is theirs that was used. Make new "
+                "nodes for this problem."
+            )
+        if source.space and pedigree.adaptation and not alike(pedigree.adaptation.losses, loss_probe(source, nodes.values)):
+            arena.known.clear()
+            arena.doubts.append(
+                "The nodes were adapted to other data or another loss, so they may miss where this "
+                "posterior lies, whatever their effective sample size. Leave out nodes=, or adapt "
+                "new ones to this problem."
+            )
+        return arena
+
+    @classmethod
+    def on(cls, ladder: Ladder) -> "Arena":
+        arenas = [cls(source, ladder.nodes(k), ladder.executor) for k, source in enumerate(ladder.sources)]
+        return arenas[0] if len(arenas) == 1 else cls.joint(arenas, ladder.log_prior)
+
+    @classmethod
+    def joint(cls, classes: list["Arena"], log_prior: Array) -> "Arena":
+        source = Union([x.source for x in classes], [x.nodes.values for x in classes])
+        arena = cls(source, numbered_union([x.nodes for x in classes], log_prior), classes[0].executor)
+        arena.classes = classes
+        return arena
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "executor": None}
+
+    def release(self) -> None:
+        """The call is over, and its executor may be shut down before a result needs more losses."""
+        for arena in (self, *self.classes):
+            arena.executor = None
+
+    @property
+    def finite(self) -> bool:
+        """Whether the nodes are the experts themselves, not a rule for integrating."""
+        return all(x.finite for x in self.classes) if self.classes else self.source.space is None
+
+    def blocks(self, doing: str = "Evaluating losses") -> Iterator[Block]:
+        done = 0
+        for block in self.source.blocks(self.nodes.values, executor=self.executor):
+            yield block
+            done += len(block.losses)
+            report(doing, done / self.source.rounds)
+
+    def totals(self, loss_range: LossRange) -> Array:
+        if loss_range not in self.known and self.classes:
+            self.known[loss_range] = np.concatenate([x.totals(loss_range) for x in self.classes])
+        if loss_range not in self.known:
+            totals = np.zeros(len(self.nodes))
+            with np.errstate(over="ignore"):
+                for block in self.blocks():
+                    totals += block.ranged(loss_range).losses.sum(axis=0)
+            self.known[loss_range] = totals
+        return self.known[loss_range]
+
+    def player(self, strategy: Strategy) -> Player:
+        return strategy.player(self.nodes.log_mass, self.finite)
+
+    def terminal(self, strategy: Strategy) -> Player:
+        """The player after the last round."""
+        player = self.player(strategy)
+        # Tables are always played: that keeps every digit, and names a round that fails.
+        if player.needs_rows or self.finite:
+            for block in self.blocks():
+                play(player, block.ranged(strategy.loss_range), self.source.round_name, paying=False)
+            self.known.setdefault(strategy.loss_range, player.totals())
+            return player
+        try:
+            player.seat(self.nodes.log_mass, self.totals(strategy.loss_range), player.extras)
+        except RoundError as error:
+            raise ValueError(f"{error}. Check the loss, or use nodes that reach where it is finite.") from None
+        player.rounds = self.source.rounds
+        return player
+
+    @property
+    def has_bayes(self) -> bool:
+        return bool(np.any((self.totals(None) < math.inf) & (self.nodes.log_mass > -math.inf)))
+
+    @cached_property
+    def bayes(self) -> Array:
+        """The log weights of the terminal Bayesian posterior."""
+        if not self.has_bayes:
+            self.terminal(BAYES)  # It says where the losses became infinite.
+        totals = self.totals(None)
+        return normalised(self.nodes.log_mass - (totals - totals.min()))
+
+    @cached_property
+    def auto_range(self) -> LossRange:
+        rounds = self.source.rounds
+        if not rounds:
+            return 0.0, 1.0
+        draws = resample(np.exp(self.bayes), min(max(_RANGE_CELLS // rounds, 16), 2000), 0.5)
+        chosen, counts = np.unique(draws, return_counts=True)
+        losses = self.source.at_nodes(self.nodes.values, chosen)
+        weights = np.broadcast_to(counts, losses.shape)
+        low, high = losses.min(), np.quantile(losses, _RANGE_QUANTILE, weights=weights, method="inverted_cdf")
+        high = high if high > low else losses.max()
+        return float(low), float(high if high > low else low + max(abs(low), 1))
+
+    def settle(self, strategy: Strategy) -> Strategy:
+        """The strategy, with numbers in place of an automatic range."""
+        return strategy.given(self.auto_range) if strategy.auto_range else strategy
+
+
+def adapted(
+    ladder: Ladder, strategies: Sequence[Strategy], *, online: bool, with_bayes: bool = False
+) -> Arena:
+    """Extend the ladder until it covers the strategies."""
+    for strategy in strategies:
+        strategy.require_any_prior()
+    loss_range = None
+    # Clipped losses have plateaus, across which only the raw loss shows the way.
+    if online or with_bayes or any(x.auto_range or x.loss_range for x in strategies):
+        ladder.cover([BAYES])
+        if any(x.auto_range for x in strategies):
+            loss_range = Arena.on(ladder).auto_range
+    settled = [strategy.given(loss_range) for strategy in strategies]
+    ladder.cover([BAYES, *settled] if online else settled, online)
+    arena = Arena.on(ladder)
+    if loss_range:
+        arena.auto_range = loss_range
+    return arena
+
+
+def prepared(
+    source: Source,
+    strategies: Sequence[Strategy],
+    nodes: "Nodes | int | None",
+    random_seed: Seed,
+    executor: Executor | None,
+    *,
+    online: bool,
+) -> Arena:
+    """The arena for a workflow's `nodes` argument."""
+    rng = checks.generator(random_seed)
+    for strategy in strategies:
+        if source.space and strategy.player(np.zeros(1), finite=False).needs_rows:
+            source.require_rounds(f"{strategy.name} at this rate")
+    if isinstance(nodes, Nodes):
+        return Arena.given(source, nodes, executor)
+    if source.space:
+        return adapted(Ladder(rng, nodes, executor).add(source), strategies, online=online)
+    if nodes is not None:
+        raise TypeError(
+            f"A table's nodes are its columns, so nodes={nodes!r} does not apply. To give the "
+            "experts prior masses, pass gpo.Nodes(values, log_mass)."
+        )
+    return Arena(source, experts(source.listed()[1]), executor)

@@ -1,0 +1,107 @@
+"""Choosing the rungs between what a pool covers and a target that it does not."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from gposterior._base.types import Array
+from gposterior._kernels.weights import effective_size, normalised
+from gposterior._nodes.ladder.energy import PRIOR, Energy, blend
+from gposterior._nodes.ladder.pool import RungPool
+
+_OVERLAP = 0.3
+"""A rung is added where the pool is still worth this share of a rung's particles."""
+_MOST_RUNGS = 600
+_FEW_SURVIVORS = 30
+_MOST_DRAWS = 2**18
+
+
+def worth(pool: RungPool, energy: Energy) -> float:
+    return effective_size(-pool.log_cover - pool.energy(energy))
+
+
+def climb(pool: RungPool, goal: Energy, step: int, last: int) -> bool:
+    """Add rungs of `step` particles, and `last` of them at the goal. False if it is out of reach."""
+    floor = _OVERLAP * step
+    origin: Energy | None = None
+    for _ in range(_MOST_RUNGS):
+        if worth(pool, goal) >= floor:
+            break
+        if origin is None:
+            origin = _nearest(pool, goal, floor)
+            if not _find_survivors(pool, origin, goal, step):
+                return False
+        keep, take = _furthest(pool, origin, goal, floor)
+        if not keep:
+            break
+        origin = blend(origin, goal, keep, take)
+        pool.add_rung(origin, step)
+    else:
+        return False
+    pool.add_rung(goal, last)
+    return True
+
+
+def _nearest(pool: RungPool, goal: Energy, floor: float) -> Energy:
+    """The covered target under which the energy has least to change."""
+    known = set(pool.known)
+    earlier = [x.energy for x in pool.rungs if len(x.energy) == 1 and known >= x.energy.keys()]
+    shorter = [
+        {old: weight}
+        for tally, weight in goal.items()
+        for old in pool.known
+        if old.loss_range == tally.loss_range and 0 < old.rounds <= tally.rounds and old != tally
+    ]
+    target = pool.energy(goal)
+    nearest, least = (PRIOR if goal else pool.first), math.inf
+    for energy in [nearest, *earlier[-6:], *shorter[-3:]]:
+        own = pool.energy(energy)
+        log_weights = -pool.log_cover - own
+        if effective_size(log_weights) < floor / 2 or np.any((own == np.inf) & (target < np.inf)):
+            continue
+        if (distance := _spread(log_weights, target, own)) < least:
+            nearest, least = energy, distance
+    return nearest
+
+
+def _spread(log_weights: Array, target: Array, own: Array) -> float:
+    weights = np.exp(normalised(log_weights))
+    live = (weights > 1e-9) & (target < np.inf)
+    if not live.any():
+        return math.inf
+    weights, change = weights[live] / weights[live].sum(), target[live] - own[live]
+    with np.errstate(all="ignore"):
+        return float(weights @ (change - weights @ change) ** 2)
+
+
+def _find_survivors(pool: RungPool, origin: Energy, goal: Energy, size: int) -> bool:
+    """No tempering softens an infinite loss, so only more particles can find where it is finite."""
+    while True:
+        log_weights = -pool.log_cover - pool.energy(origin)
+        survivors = effective_size(np.where(pool.energy(goal) < np.inf, log_weights, -np.inf))
+        size *= 2
+        if survivors >= _FEW_SURVIVORS or size > _MOST_DRAWS // (1 if origin == pool.first else 32):
+            return survivors > 0
+        if origin == pool.first:
+            pool.add_draws(size)
+        else:
+            pool.add_rung(origin, size)
+
+
+def _furthest(pool: RungPool, origin: Energy, goal: Energy, floor: float) -> tuple[float, float]:
+    """The shares of origin and goal in the next rung. They may be as small as 1e-300."""
+    own, target = pool.energy(origin), pool.energy(goal)
+    live = (own < np.inf) & (target < np.inf)
+    own, target, log_mass = own[live], target[live], -pool.log_cover[live]
+    floor = min(floor, 0.7 * effective_size(log_mass - own))
+    if effective_size(log_mass - target) >= floor:
+        return 0.0, 1.0
+    low, high = -700.0, 40.0
+    while high - low > 0.05:
+        middle = (low + high) / 2
+        if effective_size(log_mass - expit(-middle) * own - expit(middle) * target) >= floor:
+            low = middle
+        else:
+            high = middle
+    return float(expit(-low)), float(expit(low))

@@ -1,0 +1,83 @@
+"""The targets of rungs: the prior, tilted by a weighted sum of cumulative losses."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gposterior._base.types import Array, Values, count
+from gposterior._kernels.block import LossRange
+from gposterior._kernels.rows import accumulate
+from gposterior._problems.source import Source
+
+
+class Tally(NamedTuple):
+    """The loss of the first `rounds` rows, or of the bootstrap sample of them with this seed."""
+
+    rounds: int
+    loss_range: LossRange = None
+    resample: int | None = None
+
+
+GUIDE = Tally(-1)
+"""Stands for log(ν/q), where q is what the first rung is drawn from if it cannot be ν."""
+
+Energy = dict[Tally, float]
+PRIOR: Energy = {}
+
+
+@lru_cache(maxsize=64)
+def bootstrap_counts(seed: int, rounds: int) -> Array:
+    rows = np.random.default_rng(seed).integers(rounds, size=rounds)
+    return np.bincount(rows, minlength=rounds).astype(float)
+
+
+def counted(counts: Array, losses: Array) -> Array:
+    """counts @ losses, where a row that is left out may be infinite."""
+    infinite = losses == np.inf
+    if not infinite.any():
+        return counts @ losses
+    return np.where(counts @ infinite > 0, np.inf, counts @ np.where(infinite, 0, losses))
+
+
+def blend(start: Energy, goal: Energy, keep: float, take: float) -> Energy:
+    return {x: keep * start.get(x, 0) + take * goal.get(x, 0) for x in {**start, **goal}}
+
+
+def energy_of(energy: Energy, totals: Mapping[Tally, Array], size: int) -> Array:
+    out = np.zeros(size)
+    with np.errstate(over="ignore"):
+        for tally, weight in energy.items():
+            if weight:
+                out += weight * totals[tally]
+    return out
+
+
+def tallied(source: Source, values: Values, tallies: Iterable[Tally]) -> dict[Tally, Array]:
+    """All the tallies, from one pass over the rows that they need."""
+    size = count(values)
+    found = {tally: np.zeros(size) for tally in tallies if tally != GUIDE}
+    ends: dict[LossRange, list[int]] = defaultdict(list)
+    for tally in sorted(found, key=lambda tally: tally.rounds):
+        if tally.rounds and tally.resample is None:
+            ends[tally.loss_range].append(tally.rounds)
+    running = {loss_range: np.zeros(size) for loss_range in ends}
+    resampled = [(tally, tally.resample) for tally in found if tally.resample is not None]
+
+    start = 0
+    for block in source.blocks(values, 0, max((tally.rounds for tally in found), default=0)):
+        stop = start + len(block.losses)
+        for loss_range, rounds in ends.items():
+            if start < rounds[-1]:
+                marks = [t for t in rounds if start < t <= stop]
+                snapshots = np.empty((len(marks), size))
+                losses = block.ranged(loss_range).losses
+                accumulate(losses, running[loss_range], np.array(marks, int) - start, snapshots)
+                found.update(zip((Tally(t, loss_range) for t in marks), snapshots, strict=True))
+        for tally, seed in resampled:
+            counts = bootstrap_counts(seed, tally.rounds)[start:stop]
+            found[tally] += counted(counts, block.ranged(tally.loss_range).losses)
+        start = stop
+    return found

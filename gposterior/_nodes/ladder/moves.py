@@ -1,0 +1,148 @@
+"""Metropolis moves that need no gradient, made until the particles forget where they began."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gposterior._base.types import Array
+from gposterior._nodes.ladder import fitting
+from gposterior._nodes.ladder.frames import Affine, Frame, Proposal
+
+LogTarget = Callable[[Array], Array]
+FORGOTTEN = 0.25
+"""Once the correlation with the start is below this, as many moves again are made."""
+_GOOD_ACCEPTANCE = 0.6
+_REFITS = (12, 40, 100)
+
+
+class Moved(NamedTuple):
+    points: Array
+    log_target: Array
+    frame: Affine
+    memory: float
+    """What was left of the correlation with the start, if the moves ran out before it did."""
+    proposal: Proposal
+    log_ratios: Array
+    """log(target / proposal) at independent draws from the proposal."""
+
+
+class _Trial:
+    """A proposal, and how its independent draws have fared."""
+
+    def __init__(self, proposal: Proposal) -> None:
+        self.proposal = proposal
+        self.acceptance = 0.0
+        self.log_ratios: list[Array] = []
+
+
+class Walkers:
+    def __init__(
+        self, points: Array, heights: Array, log_target: LogTarget, frame: Affine, rng: np.random.Generator
+    ) -> None:
+        self.points, self.heights, self.log_target = points, heights, log_target
+        self.frame, self.rng = frame, rng
+        self.size, self.dimensions = points.shape
+        self.moves = 0
+        self.steps = {"nudge": 0.6, "leap": 1.0, "flip": 1.0}
+        self._ruler = fitting.centre_and_scale(np.column_stack([points, heights]))
+        self._start = self._marks()
+
+    def mix(self, most: int) -> Moved:
+        enough, memory = math.inf, 1.0
+        for _ in self._schedule():
+            self.moves += 1
+            if enough == math.inf and (memory := self._memory()) < FORGOTTEN:
+                enough = 2 * self.moves
+            if self.moves >= min(enough, most):
+                break
+        left = 0.0 if enough < math.inf else memory
+        best = self.best
+        return Moved(
+            self.points, self.heights, self.frame, left, best.proposal, np.concatenate(best.log_ratios)
+        )
+
+    def _marks(self) -> Array:
+        centre, scale = self._ruler
+        standard = np.clip((np.column_stack([self.points, self.heights]) - centre) / scale, -2.5, 2.5)
+        standard -= standard.mean(axis=0)
+        return standard / np.sqrt(np.mean(standard**2, axis=0) + 1e-12)
+
+    def _memory(self) -> float:
+        """The largest correlation with the start, less what chance alone would give."""
+        chance = math.sqrt(math.log(self.dimensions + 1) / self.size)
+        return float(np.mean(self._start * self._marks(), axis=0).max()) - chance
+
+    def _schedule(self) -> Iterator[None]:
+        for until in (*_REFITS, math.inf):
+            yield from self._audition()
+            while self.moves < until:
+                yield self._jump(self.best)
+                if self.best.acceptance < 0.4:
+                    yield self._nudge()
+                    yield self._differ("leap")
+                    yield self._nudge()
+                    yield self._differ("flip")
+                elif self.moves > 4:
+                    yield self._differ("leap")
+
+    def _candidates(self) -> Iterator[Proposal | None]:
+        distinct = np.sort(np.unique(self.points @ self.rng.random(self.dimensions), return_index=True)[1])
+        previous = self.frame
+        moments = self.frame = fitting.fit_moments(self.points, previous, len(distinct))
+        yield fitting.fit_curvature(self.points[distinct], self.heights[distinct], previous)
+        yield fitting.fit_funnel(self.points, len(distinct))
+        yield moments
+        yield fitting.fit_mixture(self.points, len(distinct), self.rng)
+
+    def _audition(self) -> Iterator[None]:
+        """Try proposals, the simplest first, until one is good."""
+        trials: list[_Trial] = []
+        for proposal in filter(None, self._candidates()):
+            trials.append(trial := _Trial(proposal))
+            self._jump(trial)
+            ranked = sorted(trials, key=lambda trial: -trial.acceptance)
+            self.best = ranked[0]
+            promising = [trial.proposal for trial in ranked if trial.acceptance > 0.005]
+            self.frame = next((x for x in promising if isinstance(x, Affine)), self.frame)
+            self.local = next((x for x in promising if isinstance(x, Frame)), self.frame)
+            self.partners = self.points.copy()
+            yield
+            if trial.acceptance > _GOOD_ACCEPTANCE:
+                return
+
+    def _consider(self, proposed: Array, under: Proposal | None) -> tuple[float, Array]:
+        """One Metropolis step with a move that is reversible `under` a proposal, or symmetric."""
+        heights = self.log_target(proposed)
+        new, old = heights, self.heights
+        if under:
+            new, old = new - under.log_density(proposed), old - under.log_density(self.points)
+            new = np.where(np.isfinite(new), new, -np.inf)
+        accepted = new - old > -self.rng.standard_exponential(self.size)
+        self.points[accepted], self.heights[accepted] = proposed[accepted], heights[accepted]
+        return float(accepted.mean()), new
+
+    def _jump(self, trial: _Trial) -> None:
+        draws = trial.proposal.draw(self.size, self.rng)
+        trial.acceptance, log_ratios = self._consider(draws, trial.proposal)
+        trial.log_ratios.append(log_ratios)
+
+    def _tune(self, move: str, acceptance: float) -> None:
+        self.steps[move] = min(self.steps[move] * math.exp(2 * (acceptance - 0.3)), 1.0)
+
+    def _nudge(self) -> None:
+        proposed = self.local.nudge(self.points, self.steps["nudge"], self.rng)
+        self._tune("nudge", self._consider(proposed, self.local)[0])
+
+    def _differ(self, move: str) -> None:
+        """Differential evolution: add the difference of two particles, whole or in a few places."""
+        rng, (size, d) = self.rng, self.points.shape
+        first, second = self.partners[rng.integers(size, size=(2, size))]
+        stride = self.steps[move] * np.exp(rng.normal(0, 0.7, (size, 1)))
+        if move == "leap":  # A whole difference carries a particle from one mode to another.
+            stride = np.where(rng.random((size, 1)) < 0.1, 1, stride * 1.7 / math.sqrt(d))
+        else:
+            chosen = rng.random((size, d))
+            stride = stride * (chosen <= np.maximum(chosen.min(axis=1, keepdims=True), 1 / d))
+        self._tune(move, self._consider(self.points + stride * (first - second), None)[0])

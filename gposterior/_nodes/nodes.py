@@ -1,0 +1,197 @@
+"""The public `Nodes`. Its constructors import their machinery late, since that makes `Nodes` too."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from gposterior._base import checks
+from gposterior._base.progress import showing_progress
+from gposterior._base.types import Array, Eta, RangeArgument, Seed, Values, each, frozen
+from gposterior._base.workers import as_executor
+from gposterior._kernels.block import LossRange
+from gposterior._kernels.weights import normalised
+from gposterior._methods.strategy import Method, Strategy
+from gposterior._nodes import quadrature
+from gposterior._nodes.pedigree import Pedigree
+from gposterior._problems.problem import as_source, as_space
+from gposterior._problems.source import Source
+
+
+class Nodes:
+    """Parameter values with prior masses. Every posterior is a reweighting of them.
+
+    Given as `nodes=`, their masses *are* the prior.
+
+    Args:
+        values: An array with the nodes on its first axis, or a dict of such arrays.
+        log_mass: The logarithm of each node's prior mass, up to a constant. Equal by default.
+
+    Examples:
+        >>> nodes = gpo.Nodes([0.1, 0.5, 0.9], np.log([1, 2, 1]))
+        >>> np.exp(nodes.log_mass)
+        array([0.25, 0.5 , 0.25])
+    """
+
+    def __init__(self, values: Any, log_mass: Any = None) -> None:
+        values, log_mass, pedigree = quadrature.own(values, log_mass)
+        self._hold(values, normalised(log_mass), pedigree)
+
+    def _hold(self, values: Values, log_mass: Array, pedigree: Pedigree) -> None:
+        self._values, self._log_mass, self._pedigree = values, log_mass, pedigree
+        self._recalled: tuple[Any, dict[LossRange, Array]] | None = None
+
+    @classmethod
+    def _of(cls, values: Values, log_mass: Array, pedigree: Pedigree) -> "Nodes":
+        """From masses that already sum to one."""
+        nodes = cls.__new__(cls)
+        nodes._hold(values, log_mass, pedigree)
+        return nodes
+
+    @classmethod
+    def _made(cls, made: quadrature.Made) -> "Nodes":
+        return cls._of(made[0], normalised(made[1]), made[2])
+
+    def _remember(self, source: Source, totals: dict[LossRange, Array]) -> None:
+        self._recalled = weakref.ref(source), totals
+
+    def _recall(self, source: Source) -> dict[LossRange, Array]:
+        """The total losses that are known for this very problem."""
+        return self._recalled[1] if self._recalled and self._recalled[0]() is source else {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_recalled": None}
+
+    @property
+    def values(self) -> Values:
+        """The parameter values, read-only, with the nodes on the first axis."""
+        return each(self._values, frozen)
+
+    @property
+    def log_mass(self) -> Array:
+        """The logarithms of the prior masses, which sum to one."""
+        return frozen(self._log_mass)
+
+    def __len__(self) -> int:
+        return len(self._log_mass)
+
+    def __repr__(self) -> str:
+        return f"Nodes({len(self):,}, {self._pedigree.kind})"
+
+    @classmethod
+    def sample(cls, prior: Any, n: int, *, random_seed: Seed = None) -> "Nodes":
+        """`n` draws from a prior, or from that of a `Problem` or a PyMC model.
+
+        Examples:
+            >>> gpo.Nodes.sample(stats.norm(0, 1), 1000, random_seed=1)
+            Nodes(1,000, sample)
+        """
+        size, rng = checks.whole_number(n, "n"), checks.generator(random_seed)
+        return cls._made(quadrature.sample(as_space(prior), size, rng))
+
+    @classmethod
+    def sobol(cls, prior: Any, n: int, *, random_seed: Seed = None) -> "Nodes":
+        """`n` scrambled Sobol points of a SciPy prior. Powers of two are the most even.
+
+        Examples:
+            >>> nodes = gpo.Nodes.sobol(stats.norm(3, 1), 1024, random_seed=1)
+            >>> print(nodes.values.mean().round(2))
+            3.0
+        """
+        size, rng = checks.whole_number(n, "n"), checks.generator(random_seed)
+        return cls._made(quadrature.sobol(as_space(prior), size, rng))
+
+    @classmethod
+    def grid(cls, prior: Any, points: int, *, rule: Literal["gauss", "quantile"] = "gauss") -> "Nodes":
+        """A product grid on a SciPy prior, with `points` along each coordinate.
+
+        Args:
+            prior: A SciPy prior, or a `Problem` that has one.
+            points: How many on each axis. A discrete prior with fewer values is listed exactly.
+            rule: `"gauss"` is Gauss–Hermite for a normal prior, and Gauss–Legendre on the quantiles
+                of any other. `"quantile"` takes the middles of cells of equal mass.
+
+        Examples:
+            >>> gpo.Nodes.grid(stats.uniform(0, 1), 4, rule="quantile").values
+            array([0.125, 0.375, 0.625, 0.875])
+        """
+        return cls._made(quadrature.grid(as_space(prior), checks.whole_number(points, "points"), rule))
+
+    @classmethod
+    def adapt(
+        cls,
+        problem: Any,
+        method: Method = "bayes",
+        *,
+        eta: Eta = None,
+        loss_range: RangeArgument = None,
+        online: bool = False,
+        budget: int | None = None,
+        max_moves: int = 200,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+        executor: Any = None,
+    ) -> "Nodes":
+        """Nodes that are dense from the prior to a posterior. They are the default everywhere.
+
+        Build them yourself to share them between calls. They cover the Bayesian posterior, that
+        of `method`, and wider ones, so adapt to the largest rate that you will use.
+
+        Args:
+            problem: A `Problem` or a PyMC model.
+            method: The method to cover, with its `eta` and `loss_range` as in `posterior`.
+            eta: Its learning rate.
+            loss_range: Its range.
+            online: Also cover the posterior of every round, as `run` and `compare` need.
+            budget: The effective sample size to reach, 4000 by default.
+            max_moves: The most Metropolis moves on one rung. Raise it if a warning says so.
+            random_seed: An integer or a `numpy.random.Generator`.
+            progressbar: Show progress on a terminal or in a notebook.
+            executor: A `concurrent.futures.Executor` or a Dask `Client`.
+
+        Examples:
+            >>> problem = gpo.Problem(stats.norm(0, 1), lambda x, y: (y[:, None] - x) ** 2 / 2, [2.0])
+            >>> nodes = gpo.Nodes.adapt(problem, eta=4, random_seed=1)
+            >>> [round(gpo.posterior(problem, eta=eta, nodes=nodes).expect(lambda x: x), 1)
+            ...  for eta in (1, 4)]
+            [1.0, 1.6]
+        """
+        from gposterior._nodes.arena import adapted
+        from gposterior._nodes.ladder.ladder import Ladder
+
+        strategy, source = Strategy.of(method, eta, loss_range), as_source(problem)
+        if not source.space:
+            raise TypeError("Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns.")
+        ladder = Ladder(checks.generator(random_seed), budget, as_executor(executor), max_moves)
+        with showing_progress(progressbar):
+            return adapted(ladder.add(source), [strategy], online=online, with_bayes=True).nodes
+
+    @classmethod
+    def union(cls, classes: Sequence["int | Nodes"], *, class_prior: Any = None) -> "Nodes":
+        """Classes side by side, with mass ∝ 1/m² for class m.
+
+        Args:
+            classes: For each class, a count of equally weighted experts, or its `Nodes`. Where all
+                have the same parameters their values are kept; otherwise nodes are numbered.
+            class_prior: Other weights: one for each class, or a function of m = 1, 2, ….
+
+        Examples:
+            >>> np.exp(gpo.Nodes.union([1, 2]).log_mass)
+            array([0.8, 0.1, 0.1])
+        """
+        from gposterior._nodes.union import listed_union
+
+        return listed_union(classes, class_prior)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the nodes to a file that `load` opens. An older file is replaced atomically.
+
+        Examples:
+            >>> gpo.Nodes([1.0, 2.0]).save("nodes.npz")
+            >>> gpo.load("nodes.npz").values
+            array([1., 2.])
+        """
+        from gposterior._base.archive import write
+        from gposterior._nodes.storage import pack
+
+        write(path, "Nodes", pack(self))

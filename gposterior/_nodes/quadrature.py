@@ -1,0 +1,132 @@
+"""Nodes that have not seen the data: prior draws, Sobol points and grids."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gposterior._base import checks
+from gposterior._base.types import Array, Values, each, named, take
+from gposterior._nodes.ladder.climb import climb
+from gposterior._nodes.ladder.energy import PRIOR
+from gposterior._nodes.ladder.pool import RungPool
+from gposterior._nodes.pedigree import Pedigree, prior_probe
+from gposterior._problems.charts import Chart
+from gposterior._problems.function import FunctionLoss
+from gposterior._problems.prior import ScipyPrior
+from gposterior._problems.source import Space
+
+Made = tuple[Values, Array, Pedigree]
+_GROUPS = 8
+
+
+def _sampled(space: Space, values: Values, size: int) -> Made:
+    if not space.dimensions:
+        return values, np.zeros(1), Pedigree("points")
+    groups = (np.arange(size) * _GROUPS // size).astype(np.int8)
+    return values, np.zeros(size), Pedigree("sample", groups, prior_probe(space), space.doubts())
+
+
+def sample(space: Space, size: int, rng: np.random.Generator) -> Made:
+    checks.node_count(size, space.dimensions, "The sample")
+    if space.has_exact_draws():
+        log_prior, values = space.evaluate(space.draw(size, rng))
+        if log_prior.min() > -np.inf:
+            return _sampled(space, values, size)
+    # Forward draws ignore constraints and Potentials, so these are the last rung of a ladder.
+    pool = RungPool(FunctionLoss(space, np.add, np.empty(0)), 2000, 200, rng)
+    climb(pool, PRIOR, 1000, max(size, 1000))
+    return _sampled(space, take(pool.values, pool.size - 1 - rng.permutation(max(size, 1000))[:size]), size)
+
+
+def _with_quantiles(space: Space, what: str) -> ScipyPrior:
+    if not isinstance(space, ScipyPrior):
+        raise TypeError(
+            f"{what} needs the prior's quantiles, which a PyMC model does not give. Pass a dict of "
+            "SciPy distributions under the names of the model's variables, or use Nodes.sample."
+        )
+    return space
+
+
+def sobol(space: Space, size: int, rng: np.random.Generator) -> Made:
+    from scipy.stats import qmc
+
+    prior = _with_quantiles(space, "Nodes.sobol")
+    checks.node_count(size, prior.dimensions, "The Sobol sample")
+    engine = qmc.Sobol(prior.dimensions, bits=30, rng=rng)
+    # The middle of each cell, since a point on the cube's edge would map to an infinite value.
+    cube = np.vstack([engine.random(1), engine.random(size - 1)]) + 2.0**-31
+    return _sampled(prior, _finite(prior.from_scores(special.ndtri(cube))), size)
+
+
+def _hermite(points: int) -> tuple[Array, Array]:
+    """Gauss–Hermite, with weights as logarithms: past 370 points the outer ones underflow."""
+    x = special.roots_hermitenorm(points)[0]
+    before, now, log_scale = np.zeros(points), np.ones(points), np.zeros(points)
+    for k in range(1, points):
+        before, now = now, (x * now - math.sqrt(k - 1) * before) / math.sqrt(k)
+        if k % 32 == 0:
+            size = np.hypot(before, now)
+            before, now, log_scale = before / size, now / size, log_scale + np.log(size)
+    return x, -2 * (np.log(abs(now)) + log_scale)
+
+
+def _axis(chart: Chart, points: int, rule: str) -> tuple[Array, Array]:
+    """Normal scores, and their log masses up to a constant."""
+    if rule == "quantile":
+        return special.ndtri((np.arange(points) + 0.5) / points), np.zeros(points)
+    checks.whole_number(points, "The number of Gauss points", most=checks.MAX_GAUSS_POINTS)
+    if chart.is_normal:
+        return _hermite(points)
+    x, weights = special.roots_legendre(points)
+    return special.ndtri((x + 1) / 2), np.log(weights)
+
+
+def grid(space: Space, points: int, rule: str) -> Made:
+    prior = _with_quantiles(space, "Nodes.grid")
+    if rule not in ("gauss", "quantile"):
+        raise ValueError(f"rule must be 'gauss' or 'quantile', not {rule!r}.")
+    charts = [(chart, chart.atoms(points)) for chart in prior.charts.values()]
+    shape = [
+        -len(atoms[0]) if atoms else points for chart, atoms in charts for _ in range(chart.size)
+    ]
+    checks.node_count(size := abs(math.prod(shape)), prior.dimensions, "The grid")
+    axes = [x for chart, atoms in charts for x in [atoms or _axis(chart, points, rule)] * chart.size]
+    scores, log_mass = np.empty((size, len(axes))), np.zeros(size)
+    for j, (axis, log_masses) in enumerate(axes):
+        lines = (-1, len(axis), abs(math.prod(shape[j + 1 :])))
+        scores.reshape(*lines, len(axes))[..., j] = axis[:, None]
+        log_mass.reshape(lines)[...] += log_masses[:, None]
+    pedigree = Pedigree("grid", prior=prior_probe(prior), axes=shape)
+    return _finite(prior.from_scores(scores)), log_mass, pedigree
+
+
+def _finite(values: Values) -> Values:
+    for name, array in named(values).items():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError(f"The values of {name!r} at the nodes must be finite, and some are not.")
+    return values
+
+
+def own(values: Any, log_mass: Any) -> Made:
+    """Checked copies of a user's arrays."""
+    if isinstance(values, Mapping | pd.DataFrame):
+        values = {str(name): array for name, array in values.items()}
+    shapes = {name: np.shape(array) for name, array in named(values).items()}
+    lengths = {shape[0] if shape else 0 for shape in shapes.values()} or {1}
+    if len(lengths) > 1 or 0 in lengths:
+        raise ValueError(f"Values need the same number of nodes, one or more, on their first axis: {shapes}.")
+    size = lengths.pop()
+    checks.node_count(size, sum(math.prod(x[1:]) for x in shapes.values()), "Nodes")
+    values = _finite(each(values, np.array))
+    if odd := [name for name, array in named(values).items() if array.dtype.kind not in "fiub"]:
+        raise TypeError(f"The values of {odd[0]!r} at the nodes must be real numbers.")
+    log_mass = np.zeros(size) if log_mass is None else np.array(log_mass, float)
+    if log_mass.shape != (size,):
+        raise ValueError(f"log_mass must have shape ({size},), one a node, not {log_mass.shape}.")
+    if not np.isfinite(log_mass.max()):
+        raise ValueError("log_mass must have no NaN and no +inf, and one entry or more above -inf.")
+    return values, log_mass, Pedigree("own")

@@ -1,0 +1,75 @@
+"""The prior over classes, and the nodes of several classes side by side."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gposterior._base import checks
+from gposterior._base.types import Array, Values, join, named
+from gposterior._kernels.weights import normalised
+from gposterior._nodes.nodes import Nodes
+from gposterior._nodes.pedigree import Kind, Pedigree
+
+
+def class_weight(class_prior: Any, labels: Sequence[Any] | None) -> Callable[[int], float]:
+    """The weight of class m. `labels` is None for a family that a function gives."""
+    if class_prior is None:
+        return lambda m: 1 / m**2
+    if callable(class_prior):
+        return lambda m: checks.positive_number(class_prior(m), f"class_prior({m})")
+    if labels is None:
+        raise TypeError("With classes given by a function, class_prior must be a function of m too.")
+    if isinstance(class_prior, Mapping | pd.Series):
+        if set(class_prior.keys()) != set(labels):
+            raise ValueError(f"class_prior must have the keys {list(labels)}, not {list(class_prior.keys())}.")
+        class_prior = [class_prior[label] for label in labels]
+    if not isinstance(class_prior, Iterable) or len(weights := list(class_prior)) != len(labels):
+        raise ValueError(f"class_prior must have one weight for each of the {len(labels)} classes.")
+    checked = [checks.positive_number(weight, "Each weight of class_prior") for weight in weights]
+    return lambda m: checked[m - 1]
+
+
+def class_log_prior(weight: Callable[[int], float], classes: int) -> Array:
+    return normalised(np.log([weight(m) for m in range(1, classes + 1)]))
+
+
+def experts(size: int) -> Nodes:
+    checks.node_count(size, 1, "The set of experts")
+    return Nodes._of(np.arange(size), np.full(size, -math.log(size)), Pedigree("experts"))
+
+
+def _form(values: Values) -> Any:
+    return isinstance(values, dict), {name: x.shape[1:] for name, x in named(values).items()}
+
+
+def listed_union(classes: Sequence[Any], class_prior: Any) -> Nodes:
+    if not isinstance(classes, Iterable) or isinstance(classes, Mapping):
+        raise TypeError(f"classes must be a list of counts or Nodes, not {type(classes).__name__}.")
+    given = [x if isinstance(x, Nodes) else checks.whole_number(x, "A class's size") for x in classes]
+    checks.whole_number(len(given), "The number of classes", most=checks.MAX_CLASSES)
+    checks.node_count(sum(len(x) if isinstance(x, Nodes) else x for x in given), 1, "The union")
+    parts = [x if isinstance(x, Nodes) else experts(x) for x in given]
+    log_prior = class_log_prior(class_weight(class_prior, range(1, len(parts) + 1)), len(parts))
+    log_mass = joint_log_mass(parts, log_prior)
+    numbered = any(x._pedigree.kind == "experts" for x in parts) or not named(parts[0].values)
+    if numbered or any(_form(x.values) != _form(parts[0].values) for x in parts):
+        return Nodes._of(np.arange(len(log_mass)), log_mass, Pedigree("experts"))
+    return Nodes._of(join([x.values for x in parts]), log_mass, Pedigree("own"))
+
+
+def joint_log_mass(parts: Sequence[Nodes], log_prior: Array) -> Array:
+    return np.concatenate([x.log_mass + w for x, w in zip(parts, log_prior, strict=True)])
+
+
+def numbered_union(parts: Sequence[Nodes], log_prior: Array) -> Nodes:
+    """Nodes that are known by their position, and keep the replicates that they came from."""
+    log_mass = joint_log_mass(parts, log_prior)
+    groups = np.concatenate(
+        [np.full(len(x), -1, np.int8) if x._pedigree.groups is None else x._pedigree.groups for x in parts]
+    )
+    kind: Kind = "adapted" if groups.max() >= 0 else "experts"
+    pedigree = Pedigree(kind, groups if kind == "adapted" else None)
+    return Nodes._of(np.arange(len(log_mass)), log_mass, pedigree)

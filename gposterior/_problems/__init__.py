@@ -1,0 +1,1 @@
+"""Tables, functions and PyMC models behind one interface: a prior, and losses by the block."""

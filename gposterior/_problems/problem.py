@@ -1,0 +1,84 @@
+"""The public `Problem`, and the reading of whatever a user passes as one."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gposterior._problems.function import FunctionLoss
+from gposterior._problems.prior import ScipyPrior
+from gposterior._problems.source import Source, Space
+from gposterior._problems.table import Table
+
+
+class Problem:
+    """A prior, a loss and data.
+
+    Args:
+        prior: A frozen SciPy distribution, or a dict of independent ones. `{}` has no parameters.
+        loss: `loss(theta, rows)` gets N parameter values (an array with N first, or a dict of such
+            arrays) and B rows of `data`, and returns shape (B, N). +inf rules a value out.
+        data: An array, a DataFrame or a dict of arrays. Each row is a round. It is copied.
+            Without it there is one round, and `rows` is None.
+
+    Examples:
+        >>> def loss(theta, rows):
+        ...     return (rows[:, None] - theta) ** 2 / 2
+        >>> problem = gpo.Problem(stats.norm(0, 1), loss, np.array([1.0, 2.0, 3.0]))
+        >>> gpo.posterior(problem, random_seed=1).summary()[["mean", "sd"]].round(1)
+               mean   sd
+        theta   1.5  0.5
+    """
+
+    def __init__(self, prior: Any, loss: Callable[[Any, Any], Any], data: Any = None) -> None:
+        if not callable(loss):
+            raise TypeError(f"loss must be a function loss(theta, rows), not {loss!r}.")
+        self._source: Source = FunctionLoss(ScipyPrior(prior), loss, data)
+
+    @classmethod
+    def from_pymc(cls, model: Any, loss: str | Sequence[str] | None = None) -> "Problem":
+        """A PyMC model, with word on which of its terms are the loss.
+
+        Args:
+            model: A `pm.Model`, or a Bambi model. The values of its `pm.Data` are copied.
+            loss: The names of the observed variables and Potentials whose negative sum is the
+                loss. The others become part of the prior.
+
+        Examples:
+            >>> with pm.Model() as model:
+            ...     median = pm.Normal("median", 0, 10)
+            ...     fit = pm.Potential("fit", -abs(np.array([1.0, 2.0, 3.0]) - median))
+            >>> gpo.Problem.from_pymc(model, loss=["fit"])
+            Problem(parameters=1, rounds=3)
+        """
+        if not is_model(model):
+            raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+        from gposterior._problems.pymc.model import read_model
+
+        problem = cls.__new__(cls)
+        problem._source = read_model(model, [loss] if isinstance(loss, str) else loss)
+        return problem
+
+    def __repr__(self) -> str:
+        dimensions = self._source.space.dimensions if self._source.space else 0
+        return f"Problem(parameters={dimensions}, rounds={self._source.rounds})"
+
+
+def is_model(candidate: Any) -> bool:
+    libraries = (sys.modules.get("pymc"), sys.modules.get("bambi"))
+    return any(library and isinstance(candidate, library.Model) for library in libraries)
+
+
+def as_source(problem: Any) -> Source:
+    if isinstance(problem, Source):
+        return problem
+    if is_model(problem):
+        problem = Problem.from_pymc(problem)
+    return problem._source if isinstance(problem, Problem) else Table(problem)
+
+
+def as_space(prior: Any) -> Space:
+    if isinstance(prior, Problem) or is_model(prior):
+        space = as_source(prior).space
+        assert space
+        return space
+    return ScipyPrior(prior)

@@ -1,0 +1,1 @@
+"""The bridge to PyMC. No other folder imports PyMC or PyTensor."""

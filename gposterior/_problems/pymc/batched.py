@@ -1,0 +1,160 @@
+"""A graph for one parameter value, evaluated at many.
+
+The compiled route is a numba loop around the function that PyTensor compiles for one point. The
+plain route vectorises the graph and runs it in NumPy. It is ready at once and about half as fast,
+and it stands in where compiling fails.
+"""
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import compile as compile_function
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors, toposort
+
+from gposterior._base.types import Array
+
+Variable = Any
+Route = Callable[[Sequence[Array], Sequence[Array], int], Array]
+PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
+LOCK = threading.RLock()
+"""Held while PyTensor compiles, or runs a function that keeps its arguments in shared storage."""
+_CALL_CELLS = 2**17
+
+
+def flat(variables: Sequence[Variable]) -> Variable:
+    parts = [(x if x.ndim == 1 else x.ravel()).astype("float64") for x in variables]
+    return parts[0] if len(parts) == 1 else pt.concatenate([*parts] or [pt.zeros(0)])
+
+
+def _runs_well_in_numpy(output: Variable, batched: list[Variable]) -> bool:
+    varying = set(batched)
+    for node in toposort([output]):
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+            kind, core = type(node.op).__name__, getattr(node.op, "core_op", None)
+            if kind == "Elemwise" and not getattr(node.op.scalar_op, "nfunc_spec", None):
+                if type(node.op.scalar_op).__name__ not in ("Cast", "Identity"):
+                    return False
+            elif kind == "Scan" or (core and not getattr(node.op, "gufunc_spec", None)):
+                return False
+    return True
+
+
+class Batched:
+    """`outputs`, flattened and joined, at each row of the arrays given for `inputs`."""
+
+    def __init__(
+        self,
+        inputs: dict[Variable, tuple[int, ...]],
+        others: Sequence[Variable],
+        outputs: Sequence[Variable],
+    ) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        needed = set(ancestors(outputs))
+        self.used = [i for i, other in enumerate(others) if other in needed]
+        self.others = [others[i] for i in self.used]
+        self.routes: dict[bool, Route] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "routes": {}}
+
+    def __call__(
+        self, arrays: Sequence[Array], others: Sequence[Array], width: int, *, fast: bool = False
+    ) -> Array:
+        """Shape (N, width). With `fast`, compiling is taken to be worth its seconds."""
+        route = self.routes.get(fast) or self._prepare(fast)
+        size, step = len(arrays[0]) if arrays else 1, max(_CALL_CELLS // max(width, 1), 1)
+        out, others = np.empty((size, width), order="F"), [others[i] for i in self.used]
+        with np.errstate(all="ignore"):
+            for at in range(0, size, step):
+                out[at : at + step] = route([x[at : at + step] for x in arrays], others, width)
+        return out
+
+    def _prepare(self, fast: bool) -> Route:
+        with LOCK, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
+            if fast not in self.routes:
+                route = None if fast and self.inputs else self.plain(only_if_quick=True)
+                try:
+                    self.routes[fast] = route or self.compiled()
+                except Exception:  # `jit_fn` is not public, and numba lacks some operations.
+                    self.routes[fast] = self.plain() or self.compiled()
+        return self.routes[fast]
+
+    def plain(self, only_if_quick: bool = False) -> Route | None:
+        batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.inputs]
+        try:
+            core = _stabilised(self.outputs)
+            outputs = vectorize_graph(core, dict(zip(self.inputs, batched, strict=True)))
+        except Exception:
+            if only_if_quick:
+                return None
+            raise
+        if only_if_quick and not all(_runs_well_in_numpy(x, batched) for x in outputs):
+            return None
+        function = compile_function(
+            [*batched, *self.others], outputs, mode=PYTHON, on_unused_input="ignore"
+        )
+        varies = [new.ndim > old.ndim for new, old in zip(outputs, core, strict=True)]
+        dtypes = [x.dtype for x in batched]
+
+        def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
+            size = len(arrays[0]) if arrays else 1
+            with LOCK:
+                results = function(*map(np.asarray, arrays, dtypes), *others)
+            parts = [
+                x.reshape(size, -1) if varying else np.broadcast_to(x.ravel(), (size, x.size))
+                for x, varying in zip(results, varies, strict=True)
+            ]
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+        return route
+
+    def compiled(self) -> Route:
+        sizes = [math.prod(shape) for shape in self.inputs.values()]
+        vector, pieces, at = pt.tensor(dtype="float64", shape=(sum(sizes),)), {}, 0
+        for (variable, shape), size in zip(self.inputs.items(), sizes, strict=True):
+            piece = vector[at : at + size].reshape(shape) if shape else vector[at]
+            pieces[variable], at = piece.astype(variable.dtype), at + size
+        output = graph_replace(flat(self.outputs), pieces, strict=False)
+        one = compile_function(
+            [vector, *self.others], [output], mode="NUMBA", on_unused_input="ignore"
+        ).vm.jit_fn
+
+        @numba.njit(nogil=True)
+        def loop(points: Array, out: Array, others: Any) -> None:
+            for i in range(len(points)):
+                result = one(points[i], *others)[0]
+                if len(result) != out.shape[1]:
+                    raise ValueError("The model's terms do not have the expected length.")
+                for j in range(len(result)):
+                    out[i, j] = result[j]
+
+        matrix = numba.float64[:, ::1]
+        types = [numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C") for x in self.others]
+        loop.compile((matrix, matrix, numba.types.Tuple(types)))
+
+        def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
+            size = len(arrays[0]) if arrays else 1
+            points, out = np.empty((size, sum(sizes))), np.empty((size, width))
+            if arrays:
+                np.concatenate([x.reshape(size, -1) for x in arrays], axis=1, out=points)
+            loop(points, out, tuple(others))
+            return out
+
+        return route
+
+
+def _stabilised(outputs: Sequence[Variable]) -> list[Variable]:
+    """A copy with the rewrites that keep, say, log(sum(exp(x))) from underflowing."""
+    copies = pytensor.graph.basic.clone([], list(outputs), copy_inputs=False, copy_orphans=False)[1]
+    return rewrite_graph(copies, include=("canonicalize", "stabilize"), clone=False)

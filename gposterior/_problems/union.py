@@ -1,0 +1,59 @@
+"""Classes side by side, as one table whose columns are all their nodes."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gposterior._base.types import Array, Values, count
+from gposterior._problems.source import Source
+
+
+@contextmanager
+def naming_class(label: Any) -> Iterator[None]:
+    """Put the class into the message of an error, and keep its kind if that is one of ours."""
+    try:
+        yield
+    except Exception as error:
+        if getattr(error, "names_class", False):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        cause = str(error) if type(error) is kind else f"{type(error).__name__}: {error}"
+        named = kind(f"Class {label!r}: {cause}")
+        named.names_class = True  # type: ignore[union-attr]
+        raise named from error
+
+
+class Union(Source):
+    def __init__(self, parts: Sequence[Source], values: Sequence[Values]) -> None:
+        self.parts, self.values = parts, values
+        self.rounds = parts[0].rounds
+        labelled = (x.labels for x in parts if not x.labels.equals(pd.RangeIndex(self.rounds)))
+        self.labels = next(labelled, parts[0].labels)
+        self.no_rounds = next((x.no_rounds for x in parts if x.no_rounds), None)
+        self.edges = np.cumsum([0, *map(count, values)])
+        self.block_cells = max(x.block_cells for x in parts)
+
+    def losses(self, values: Values, start: int, stop: int) -> Array:
+        parts = zip(self.parts, self.values, strict=True)
+        return np.hstack([source.block(own, start, stop).losses for source, own in parts])
+
+    def at_nodes(self, values: Values, nodes: Array) -> Array:
+        """`nodes` is sorted."""
+        shares = np.split(nodes, np.searchsorted(nodes, self.edges[1:-1]))
+        return np.hstack(
+            [
+                source.at_nodes(own, chosen - first)
+                for source, own, chosen, first in zip(self.parts, self.values, shares, self.edges, strict=False)
+                if len(chosen)
+            ]
+        )
+
+    def with_rows(self, rows: Any) -> Source:
+        raise TypeError("New rows belong to one class: use selection.posterior(label).")
+
+    def blocks(self, values: Values, start: int = 0, stop: int | None = None, executor: Executor | None = None) -> Any:
+        return super().blocks(values, start, stop, executor if any(x.space for x in self.parts) else None)
