@@ -25,10 +25,18 @@ def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> N
         arrays[name := f"array{len(arrays)}"] = item
         return {"$array": name}
 
-    header = {"format": _MARK, "version": FORMAT, "written_by": VERSION, "kind": kind, "content": content}
+    header = {
+        "format": _MARK,
+        "version": FORMAT,
+        "written_by": VERSION,
+        "kind": kind,
+        "content": content,
+    }
     text = json.dumps(header, default=set_aside)
     if any(np.asarray(array).dtype.hasobject for array in arrays.values()):
-        raise TypeError("Only numbers, text and dates can be saved, and these data hold other objects.")
+        raise TypeError(
+            "Only numbers, text and dates can be saved, and these data hold other objects."
+        )
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(prefix=".gposterior-", dir=target.parent) as folder:
         with open(draft := Path(folder, "draft"), "wb") as file:

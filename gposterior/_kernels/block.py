@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gposterior._base.types import Array, frozen
-from gposterior._kernels.rows import extremes, rescale
+from gposterior._kernels.rows import extremes, first_extremes, rescale
 
 LossRange = tuple[float, float] | None
 
@@ -22,13 +22,23 @@ class Block(NamedTuple):
         view = frozen(np.ascontiguousarray(losses, dtype=np.float64))
         return cls(view, extremes(view))
 
+    @classmethod
+    def of_round(cls, row: Array) -> "Block":
+        """From one row of floats, with the least overhead."""
+        view = row[None] if row.flags.c_contiguous else row.copy()[None]
+        view.setflags(write=False)
+        return cls(view, [first_extremes(view)])
+
     def ranged(self, loss_range: LossRange) -> "Block":
         """Clipped to the range and mapped onto [0, 1]."""
         if loss_range is None:
             return self
         low, high = loss_range
         ends = [
-            ((min(max(a, low), high) - low) / (high - low), (min(max(b, low), high) - low) / (high - low))
+            (
+                (min(max(a, low), high) - low) / (high - low),
+                (min(max(b, low), high) - low) / (high - low),
+            )
             for a, b in self.extremes
         ]
         return Block(frozen(rescale(self.losses, low, high)), ends)

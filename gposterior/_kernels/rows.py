@@ -21,6 +21,11 @@ def _row_extremes(row: Array) -> tuple[float, float]:
 
 
 @kernel
+def first_extremes(block: Array) -> tuple[float, float]:
+    return _row_extremes(block[0])
+
+
+@kernel
 def _block_extremes(block: Array) -> list[tuple[float, float]]:
     return [_row_extremes(block[t]) for t in range(len(block))]
 

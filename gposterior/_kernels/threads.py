@@ -41,5 +41,7 @@ def in_parts(kernel: Callable[..., Result], *arguments: Any) -> list[Result]:
         ]
 
     each = -(-len(starts) // numba.get_num_threads())
-    others = [_helpers().submit(work, starts[at : at + each]) for at in range(each, len(starts), each)]
+    others = [
+        _helpers().submit(work, starts[at : at + each]) for at in range(each, len(starts), each)
+    ]
     return work(starts[:each]) + [result for other in others for result in other.result()]

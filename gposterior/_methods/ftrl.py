@@ -151,7 +151,15 @@ class CompiledFtrl(Ftrl):
             return super()._fill(out)
         level = self._solved[1] if self._solved else self._level(eta)
         in_parts(
-            ftrl.fill, out, self.gap, self._log_masses, self._masses, self.kind, eta, self.floor, level
+            ftrl.fill,
+            out,
+            self.gap,
+            self._log_masses,
+            self._masses,
+            self.kind,
+            eta,
+            self.floor,
+            level,
         )
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:

@@ -72,4 +72,6 @@ class AdaHedge(Hedge):
             return super().bound(log_q)
         gap = math.sqrt(self.kappa * self.variance) + 1 + 2 * self.kappa / 3
         value = (1 + self.divergence(log_q) / self.kappa) * gap
-        return self._unit_bound(value, "(1 + KL/α²)(√(α²V) + 1 + 2α²/3), the predictive-variance bound")
+        return self._unit_bound(
+            value, "(1 + KL/α²)(√(α²V) + 1 + 2α²/3), the predictive-variance bound"
+        )

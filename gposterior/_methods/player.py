@@ -59,16 +59,19 @@ class Player(ABC):
 
     def seat(self, log_mass: Array, totals: Array, extras: Array) -> None:
         """Take a set of nodes, with their cumulative losses so far."""
-        self.offset = float(totals.min())
-        if self.offset == math.inf:
-            raise RoundError("The loss is +inf at every node")
-        self.gap, self.floor, self.extras = totals - self.offset, 0.0, extras
-        self.log_mass = log_mass
+        self.log_mass, self.extras = log_mass, extras
         equal = log_mass.min() == log_mass.max()
         self._log_masses: Any = float(log_mass[0]) if equal else np.array(log_mass)
         self._masses: Any = math.exp(log_mass[0]) if equal else np.exp(log_mass)
         self._buffer = np.empty(len(log_mass))
-        self._weighed = False
+        self.retotal(totals)
+
+    def retotal(self, totals: Array) -> None:
+        """Take other cumulative losses on the same nodes."""
+        self.offset = float(totals.min())
+        if self.offset == math.inf:
+            raise RoundError("The loss is +inf at every node")
+        self.gap, self.floor, self._weighed = totals - self.offset, 0.0, False
 
     def fresh_extras(self, size: int) -> Array:
         return np.repeat(np.array(self.initial_extras, float)[:, None], size, axis=1)

@@ -67,7 +67,9 @@ class Regularizer:
         x = x[~(np.isinf(slopes) & (x > 10))]  # A steep df, such as exp, may overflow.
         values, slopes = _call(self._f, x), _call(self._df, x)
         if not (finite := np.isfinite(values) & np.isfinite(slopes)).all():
-            raise ValueError(f"f and df must be finite for x > 0, but not at x = {x[~finite][0]:.3g}.")
+            raise ValueError(
+                f"f and df must be finite for x > 0, but not at x = {x[~finite][0]:.3g}."
+            )
 
         points, weights = np.polynomial.legendre.leggauss(24)
         inside = x[:-1, None] + np.diff(x)[:, None] * (points + 1) / 2

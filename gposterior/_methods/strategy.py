@@ -42,6 +42,11 @@ class Strategy:
         return not isinstance(self.method, str) or METHODS[self.method].takes_rate
 
     @property
+    def needs_rows(self) -> bool:
+        """Whether, on a continuous space, the posterior depends on more than the total loss."""
+        return self.player(np.zeros(1), finite=False).needs_rows
+
+    @property
     def is_true_bayes(self) -> bool:
         return self.method == "bayes" and self.eta in (None, 1.0) and self.loss_range is None
 

@@ -45,7 +45,11 @@ class Arena:
                 "The nodes were made for another prior, and it is theirs that was used. Make new "
                 "nodes for this problem."
             )
-        if source.space and pedigree.adaptation and not alike(pedigree.adaptation.losses, loss_probe(source, nodes.values)):
+        if (
+            source.space
+            and pedigree.adaptation
+            and not alike(pedigree.adaptation.losses, loss_probe(source, nodes.values))
+        ):
             arena.known.clear()
             arena.doubts.append(
                 "The nodes were adapted to other data or another loss, so they may miss where this "
@@ -56,13 +60,19 @@ class Arena:
 
     @classmethod
     def on(cls, ladder: Ladder) -> "Arena":
-        arenas = [cls(source, ladder.nodes(k), ladder.executor) for k, source in enumerate(ladder.sources)]
-        return arenas[0] if len(arenas) == 1 else cls.joint(arenas, ladder.log_prior)
+        arenas = [
+            cls(source, ladder.nodes(k), ladder.executor) for k, source in enumerate(ladder.sources)
+        ]
+        return (
+            arenas[0] if not ladder.sources[0].class_label else cls.joint(arenas, ladder.log_prior)
+        )
 
     @classmethod
     def joint(cls, classes: list["Arena"], log_prior: Array) -> "Arena":
         source = Union([x.source for x in classes], [x.nodes.values for x in classes])
-        arena = cls(source, numbered_union([x.nodes for x in classes], log_prior), classes[0].executor)
+        arena = cls(
+            source, numbered_union([x.nodes for x in classes], log_prior), classes[0].executor
+        )
         arena.classes = classes
         return arena
 
@@ -106,13 +116,17 @@ class Arena:
         # Tables are always played: that keeps every digit, and names a round that fails.
         if player.needs_rows or self.finite:
             for block in self.blocks():
-                play(player, block.ranged(strategy.loss_range), self.source.round_name, paying=False)
+                play(
+                    player, block.ranged(strategy.loss_range), self.source.round_name, paying=False
+                )
             self.known.setdefault(strategy.loss_range, player.totals())
             return player
         try:
             player.seat(self.nodes.log_mass, self.totals(strategy.loss_range), player.extras)
         except RoundError as error:
-            raise ValueError(f"{error}. Check the loss, or use nodes that reach where it is finite.") from None
+            raise ValueError(
+                f"{error}. Check the loss, or use nodes that reach where it is finite."
+            ) from None
         player.rounds = self.source.rounds
         return player
 
@@ -137,7 +151,10 @@ class Arena:
         chosen, counts = np.unique(draws, return_counts=True)
         losses = self.source.at_nodes(self.nodes.values, chosen)
         weights = np.broadcast_to(counts, losses.shape)
-        low, high = losses.min(), np.quantile(losses, _RANGE_QUANTILE, weights=weights, method="inverted_cdf")
+        low, high = (
+            losses.min(),
+            np.quantile(losses, _RANGE_QUANTILE, weights=weights, method="inverted_cdf"),
+        )
         high = high if high > low else losses.max()
         return float(low), float(high if high > low else low + max(abs(low), 1))
 
@@ -178,7 +195,7 @@ def prepared(
     """The arena for a workflow's `nodes` argument."""
     rng = checks.generator(random_seed)
     for strategy in strategies:
-        if source.space and strategy.player(np.zeros(1), finite=False).needs_rows:
+        if source.space and strategy.needs_rows:
             source.require_rounds(f"{strategy.name} at this rate")
     if isinstance(nodes, Nodes):
         return Arena.given(source, nodes, executor)

@@ -102,7 +102,9 @@ class Nodes:
         return cls._made(quadrature.sobol(as_space(prior), size, rng))
 
     @classmethod
-    def grid(cls, prior: Any, points: int, *, rule: Literal["gauss", "quantile"] = "gauss") -> "Nodes":
+    def grid(
+        cls, prior: Any, points: int, *, rule: Literal["gauss", "quantile"] = "gauss"
+    ) -> "Nodes":
         """A product grid on a SciPy prior, with `points` along each coordinate.
 
         Args:
@@ -115,7 +117,9 @@ class Nodes:
             >>> gpo.Nodes.grid(stats.uniform(0, 1), 4, rule="quantile").values
             array([0.125, 0.375, 0.625, 0.875])
         """
-        return cls._made(quadrature.grid(as_space(prior), checks.whole_number(points, "points"), rule))
+        return cls._made(
+            quadrature.grid(as_space(prior), checks.whole_number(points, "points"), rule)
+        )
 
     @classmethod
     def adapt(
@@ -161,7 +165,9 @@ class Nodes:
 
         strategy, source = Strategy.of(method, eta, loss_range), as_source(problem)
         if not source.space:
-            raise TypeError("Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns.")
+            raise TypeError(
+                "Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns."
+            )
         ladder = Ladder(checks.generator(random_seed), budget, as_executor(executor), max_moves)
         with showing_progress(progressbar):
             return adapted(ladder.add(source), [strategy], online=online, with_bayes=True).nodes

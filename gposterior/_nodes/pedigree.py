@@ -20,7 +20,7 @@ class Adaptation(NamedTuple):
     memory: Array
     """For each node, the correlation that its rung's moves failed to remove."""
     stuck: float
-    """That correlation, summed over the rungs of a replicate."""
+    """That correlation and the conflicts between constants, summed over a replicate's rungs."""
     reach: float
     """The sharpest posterior that was covered, as a rate on the raw loss."""
     losses: Array

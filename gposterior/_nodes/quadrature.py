@@ -39,7 +39,9 @@ def sample(space: Space, size: int, rng: np.random.Generator) -> Made:
     # Forward draws ignore constraints and Potentials, so these are the last rung of a ladder.
     pool = RungPool(FunctionLoss(space, np.add, np.empty(0)), 2000, 200, rng)
     climb(pool, PRIOR, 1000, max(size, 1000))
-    return _sampled(space, take(pool.values, pool.size - 1 - rng.permutation(max(size, 1000))[:size]), size)
+    return _sampled(
+        space, take(pool.values, pool.size - 1 - rng.permutation(max(size, 1000))[:size]), size
+    )
 
 
 def _with_quantiles(space: Space, what: str) -> ScipyPrior:
@@ -94,7 +96,9 @@ def grid(space: Space, points: int, rule: str) -> Made:
         -len(atoms[0]) if atoms else points for chart, atoms in charts for _ in range(chart.size)
     ]
     checks.node_count(size := abs(math.prod(shape)), prior.dimensions, "The grid")
-    axes = [x for chart, atoms in charts for x in [atoms or _axis(chart, points, rule)] * chart.size]
+    axes = [
+        x for chart, atoms in charts for x in [atoms or _axis(chart, points, rule)] * chart.size
+    ]
     scores, log_mass = np.empty((size, len(axes))), np.zeros(size)
     for j, (axis, log_masses) in enumerate(axes):
         lines = (-1, len(axis), abs(math.prod(shape[j + 1 :])))
@@ -107,7 +111,9 @@ def grid(space: Space, points: int, rule: str) -> Made:
 def _finite(values: Values) -> Values:
     for name, array in named(values).items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise ValueError(f"The values of {name!r} at the nodes must be finite, and some are not.")
+            raise ValueError(
+                f"The values of {name!r} at the nodes must be finite, and some are not."
+            )
     return values
 
 
@@ -118,7 +124,9 @@ def own(values: Any, log_mass: Any) -> Made:
     shapes = {name: np.shape(array) for name, array in named(values).items()}
     lengths = {shape[0] if shape else 0 for shape in shapes.values()} or {1}
     if len(lengths) > 1 or 0 in lengths:
-        raise ValueError(f"Values need the same number of nodes, one or more, on their first axis: {shapes}.")
+        raise ValueError(
+            f"Values need the same number of nodes, one or more, on their first axis: {shapes}."
+        )
     size = lengths.pop()
     checks.node_count(size, sum(math.prod(x[1:]) for x in shapes.values()), "Nodes")
     values = _finite(each(values, np.array))

@@ -9,7 +9,12 @@ from gposterior._nodes.pedigree import Adaptation, Pedigree
 def pack(nodes: Nodes) -> dict[str, Any]:
     pedigree = nodes._pedigree
     adaptation = pedigree.adaptation and pedigree.adaptation._asdict()
-    return {"values": nodes.values, "log_mass": nodes.log_mass, **pedigree._asdict(), "adaptation": adaptation}
+    return {
+        "values": nodes.values,
+        "log_mass": nodes.log_mass,
+        **pedigree._asdict(),
+        "adaptation": adaptation,
+    }
 
 
 def unpack(saved: dict[str, Any]) -> Nodes:

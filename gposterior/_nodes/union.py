@@ -21,10 +21,14 @@ def class_weight(class_prior: Any, labels: Sequence[Any] | None) -> Callable[[in
     if callable(class_prior):
         return lambda m: checks.positive_number(class_prior(m), f"class_prior({m})")
     if labels is None:
-        raise TypeError("With classes given by a function, class_prior must be a function of m too.")
+        raise TypeError(
+            "With classes given by a function, class_prior must be a function of m too."
+        )
     if isinstance(class_prior, Mapping | pd.Series):
         if set(class_prior.keys()) != set(labels):
-            raise ValueError(f"class_prior must have the keys {list(labels)}, not {list(class_prior.keys())}.")
+            raise ValueError(
+                f"class_prior must have the keys {list(labels)}, not {list(class_prior.keys())}."
+            )
         class_prior = [class_prior[label] for label in labels]
     if not isinstance(class_prior, Iterable) or len(weights := list(class_prior)) != len(labels):
         raise ValueError(f"class_prior must have one weight for each of the {len(labels)} classes.")
@@ -48,7 +52,9 @@ def _form(values: Values) -> Any:
 def listed_union(classes: Sequence[Any], class_prior: Any) -> Nodes:
     if not isinstance(classes, Iterable) or isinstance(classes, Mapping):
         raise TypeError(f"classes must be a list of counts or Nodes, not {type(classes).__name__}.")
-    given = [x if isinstance(x, Nodes) else checks.whole_number(x, "A class's size") for x in classes]
+    given = [
+        x if isinstance(x, Nodes) else checks.whole_number(x, "A class's size") for x in classes
+    ]
     checks.whole_number(len(given), "The number of classes", most=checks.MAX_CLASSES)
     checks.node_count(sum(len(x) if isinstance(x, Nodes) else x for x in given), 1, "The union")
     parts = [x if isinstance(x, Nodes) else experts(x) for x in given]
@@ -68,7 +74,10 @@ def numbered_union(parts: Sequence[Nodes], log_prior: Array) -> Nodes:
     """Nodes that are known by their position, and keep the replicates that they came from."""
     log_mass = joint_log_mass(parts, log_prior)
     groups = np.concatenate(
-        [np.full(len(x), -1, np.int8) if x._pedigree.groups is None else x._pedigree.groups for x in parts]
+        [
+            np.full(len(x), -1, np.int8) if x._pedigree.groups is None else x._pedigree.groups
+            for x in parts
+        ]
     )
     kind: Kind = "adapted" if groups.max() >= 0 else "experts"
     pedigree = Pedigree(kind, groups if kind == "adapted" else None)

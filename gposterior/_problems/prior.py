@@ -40,5 +40,8 @@ class ScipyPrior(Space):
     def from_scores(self, scores: Array) -> Values:
         with np.errstate(all="ignore"):
             return self._values(
-                {k: chart.from_scores(scores[:, self.columns[k]]) for k, chart in self.charts.items()}
+                {
+                    k: chart.from_scores(scores[:, self.columns[k]])
+                    for k, chart in self.charts.items()
+                }
             )

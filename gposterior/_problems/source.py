@@ -1,9 +1,11 @@
 """Where losses come from, and the space that their parameters live in."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +43,17 @@ class Layout(NamedTuple):
     coords: dict[str, Any]
 
 
+@contextmanager
+def naming_class(label: Any) -> Iterator[None]:
+    """Put the class into the message of any error."""
+    try:
+        yield
+    except Exception as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        cause = str(error) if type(error) is kind else f"{type(error).__name__}: {error}"
+        raise kind(f"Class {label!r}: {cause}") from error
+
+
 class Source(ABC):
     rounds: int
     labels: pd.Index
@@ -48,7 +61,11 @@ class Source(ABC):
     """None where the experts are a finite list."""
     no_rounds: str | None = None
     """Why the terms of the loss have no order, if they have none."""
+    earlier = 0
+    """The rounds that a learner had played before these."""
     block_cells = 2**17
+    class_label: tuple[Any, ...] = ()
+    """Its label, if it is one class of several."""
 
     @abstractmethod
     def losses(self, values: Values, start: int, stop: int) -> Array:
@@ -58,9 +75,16 @@ class Source(ABC):
     def with_rows(self, rows: Any) -> "Source":
         """The same loss on other data."""
 
-    def avoiding_compiling(self) -> "Source":
-        """The same loss, for a job too short to repay seconds of compiling."""
-        return self
+    def as_class(self, label: Any) -> "Source":
+        twin = copy.copy(self)
+        twin.class_label = (label,)
+        return twin
+
+    def blank(self) -> "Source":
+        """The same parameters, before any rows."""
+        twin = copy.copy(self)
+        twin.rounds, twin.labels = 0, pd.RangeIndex(0)
+        return twin
 
     def listed(self) -> tuple[Values, int]:
         """The values of all the experts and their number, for a source that has finitely many."""
@@ -103,8 +127,8 @@ class Source(ABC):
         return {"loss": -self.at_nodes(values, nodes).T}
 
     def round_name(self, t: int) -> str:
-        label = self.labels[t]
-        return f"round {t + 1} (row {str(label)!r})" if label != t else f"round {t + 1} (row {t})"
+        label = str(self.labels[t])
+        return f"round {self.earlier + t + 1} (row {label if label.isdecimal() else repr(label)})"
 
     def node_name(self, values: Values, node: int) -> str:
         return describe(values, node)
@@ -114,14 +138,15 @@ class Source(ABC):
             raise ValueError(f"{what} needs rounds, and this model has none: {self.no_rounds}")
 
     def block(self, values: Values, start: int, stop: int) -> Block:
-        block = Block.of(self.losses(values, start, stop))
-        if invalid := block.first_invalid():
-            t, node = invalid
-            kind = "NaN" if math.isnan(block.losses[t, node]) else "-inf"
-            raise ValueError(
-                f"The loss is {kind} in {self.round_name(start + t)} for "
-                f"{self.node_name(values, node)}. A loss must be a number or +inf."
-            )
+        with naming_class(*self.class_label) if self.class_label else nullcontext():
+            block = Block.of(self.losses(values, start, stop))
+            if invalid := block.first_invalid():
+                t, node = invalid
+                kind = "NaN" if math.isnan(block.losses[t, node]) else "-inf"
+                raise ValueError(
+                    f"The loss is {kind} in {self.round_name(start + t)} for "
+                    f"{self.node_name(values, node)}. A loss must be a number or +inf."
+                )
         return block
 
     def block_rows(self, nodes: int) -> int:

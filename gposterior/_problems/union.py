@@ -1,8 +1,7 @@
 """Classes side by side, as one table whose columns are all their nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,6 @@ import pandas as pd
 
 from gposterior._base.types import Array, Values, count
 from gposterior._problems.source import Source
-
-
-@contextmanager
-def naming_class(label: Any) -> Iterator[None]:
-    """Put the class into the message of an error, and keep its kind if that is one of ours."""
-    try:
-        yield
-    except Exception as error:
-        if getattr(error, "names_class", False):
-            raise
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        cause = str(error) if type(error) is kind else f"{type(error).__name__}: {error}"
-        named = kind(f"Class {label!r}: {cause}")
-        named.names_class = True  # type: ignore[union-attr]
-        raise named from error
 
 
 class Union(Source):
@@ -47,7 +31,9 @@ class Union(Source):
         return np.hstack(
             [
                 source.at_nodes(own, chosen - first)
-                for source, own, chosen, first in zip(self.parts, self.values, shares, self.edges, strict=False)
+                for source, own, chosen, first in zip(
+                    self.parts, self.values, shares, self.edges, strict=False
+                )
                 if len(chosen)
             ]
         )
@@ -55,5 +41,13 @@ class Union(Source):
     def with_rows(self, rows: Any) -> Source:
         raise TypeError("New rows belong to one class: use selection.posterior(label).")
 
-    def blocks(self, values: Values, start: int = 0, stop: int | None = None, executor: Executor | None = None) -> Any:
-        return super().blocks(values, start, stop, executor if any(x.space for x in self.parts) else None)
+    def blocks(
+        self,
+        values: Values,
+        start: int = 0,
+        stop: int | None = None,
+        executor: Executor | None = None,
+    ) -> Any:
+        return super().blocks(
+            values, start, stop, executor if any(x.space for x in self.parts) else None
+        )

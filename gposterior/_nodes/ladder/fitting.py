@@ -11,6 +11,7 @@ from gposterior._base.types import Array
 from gposterior._nodes.ladder.frames import SCORES, Affine, Funnel, Guide, Mixture
 
 _MOST_PIVOTS = 4
+_SCOUTING = 3.0
 _FUNNEL_DIMENSIONS = 120
 
 
@@ -18,7 +19,9 @@ def centre_and_scale(points: Array) -> tuple[Array, Array]:
     """From quantiles, so that heavy tails do no harm. Entries that are not finite are left out."""
     finite = np.isfinite(points)
     if not finite.all():
-        columns = [x[ok] if ok.any() else np.zeros(1) for x, ok in zip(points.T, finite.T, strict=True)]
+        columns = [
+            x[ok] if ok.any() else np.zeros(1) for x, ok in zip(points.T, finite.T, strict=True)
+        ]
         low, centre, high = np.array([np.quantile(x, [0.16, 0.5, 0.84]) for x in columns]).T
     else:
         ranks = (np.array([0.16, 0.5, 0.84]) * len(points)).astype(int)
@@ -47,7 +50,9 @@ def fit_moments(points: Array, previous: Affine, distinct: int) -> Affine:
     noise = d * (d - 1) / distinct
     kept = max(1 - noise / (np.sum(off**2) + 1e-300), 0) * (1 - 1e-9)
     sd *= scale
-    return previous.refined(centre + scale * mean, (np.eye(d) + kept * off) * np.outer(sd, sd), 2.0 * d + 6)
+    return previous.refined(
+        centre + scale * mean, (np.eye(d) + kept * off) * np.outer(sd, sd), 2.0 * d + 6
+    )
 
 
 def fit_curvature(points: Array, log_target: Array, previous: Affine) -> Affine | None:
@@ -133,7 +138,9 @@ def fit_funnel(points: Array, distinct: int) -> Funnel | None:
     return funnel
 
 
-def _fit_coordinate(funnel: Funnel, j: int, terms: Array, spread_terms: Array, distinct: int) -> None:
+def _fit_coordinate(
+    funnel: Funnel, j: int, terms: Array, spread_terms: Array, distinct: int
+) -> None:
     """The last of `terms` on the others, by least squares that are reweighted by the spread."""
     earlier = np.arange(min(j, funnel.pivots))
     used = np.concatenate([[0], 1 + earlier, 1 + funnel.pivots + earlier])
@@ -153,8 +160,10 @@ def _fit_coordinate(funnel: Funnel, j: int, terms: Array, spread_terms: Array, d
     funnel.log_spreads[used, j] = log_spread
     centred = white - white.mean()
     skew, kurtosis = np.mean(centred**3), np.mean(centred**4) - 3
-    if distinct * (skew**2 / 6 + kurtosis**2 / 24) > 12:
+    if j < funnel.pivots or distinct * (skew**2 / 6 + kurtosis**2 / 24) > 12:
         knots = np.sort(white)[(special.ndtr(SCORES) * len(white)).astype(int)]
+        if j < funnel.pivots:  # Scouts: a funnel's neck can hold mass far from every particle.
+            knots[[0, -1]] += -_SCOUTING, _SCOUTING
         if np.diff(knots).min() > 0:
             funnel.knots[j] = knots
 

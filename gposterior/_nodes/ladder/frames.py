@@ -95,8 +95,10 @@ class Funnel(Frame):
         self.knots: dict[int, Array] = {}
 
     def spread_terms(self, standard: Array) -> Array:
-        lead = np.clip(standard[:, : self.pivots], *self.limits)
-        return np.hstack([np.ones((len(lead), 1)), lead, lead**2])
+        """A parabola in each pivot, which goes on straight beyond the particles, into the neck."""
+        lead = standard[:, : self.pivots]
+        held = np.clip(lead, *self.limits)
+        return np.hstack([np.ones((len(lead), 1)), lead, held * (2 * lead - held)])
 
     def whiten(self, points: Array) -> tuple[Array, Array]:
         standard, log_jacobian = self.base.whiten(points)

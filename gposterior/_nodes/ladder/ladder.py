@@ -59,6 +59,10 @@ class Ladder:
         self.sources: list[Source] = []
         self.log_prior = np.empty(0)
 
+    @property
+    def size(self) -> int:
+        return sum(pool.size for replicate in self.replicates for pool in replicate.pools)
+
     def add(self, source: Source, log_prior: Array | None = None) -> "Ladder":
         """Add a class. `log_prior` gives the masses of all the classes so far."""
         if source.space:
@@ -75,7 +79,7 @@ class Ladder:
     def cover_resamples(self, strategy: Strategy, seeds: Sequence[int], ess: float) -> None:
         self._each("cover_resamples", strategy, seeds, ess / REPLICATES)
 
-    def cover_player(self, player: Player, loss_range: LossRange, paid: Sequence[float]) -> None:
+    def cover_player(self, player: Player, loss_range: LossRange, paid: Array) -> None:
         self._each("cover_player", player, loss_range, paid)
 
     def _each(self, job: str, *arguments: Any) -> None:
@@ -99,7 +103,9 @@ class Ladder:
         adaptation = Adaptation(
             mass_variance=np.concatenate([x.by_node("variance") for x in grown], dtype=np.float32),
             memory=np.concatenate([x.by_node("memory") for x in grown], dtype=np.float32),
-            stuck=float(np.mean([sum(rung.memory for rung in x.rungs) for x in grown])),
+            stuck=float(
+                np.mean([sum(rung.memory + rung.conflict for rung in x.rungs) for x in grown])
+            ),
             reach=max(x.reach for x in self.replicates),
             losses=loss_probe(source, values),
         )

@@ -13,8 +13,8 @@ from gposterior._nodes.ladder.frames import Affine, Frame, Proposal
 LogTarget = Callable[[Array], Array]
 FORGOTTEN = 0.25
 """Once the correlation with the start is below this, as many moves again are made."""
-_GOOD_ACCEPTANCE = 0.6
-_REFITS = (12, 40, 100)
+_GOOD_ACCEPTANCE = 0.75
+_REFITS = (12, 28, 60)
 
 
 class Moved(NamedTuple):
@@ -39,7 +39,12 @@ class _Trial:
 
 class Walkers:
     def __init__(
-        self, points: Array, heights: Array, log_target: LogTarget, frame: Affine, rng: np.random.Generator
+        self,
+        points: Array,
+        heights: Array,
+        log_target: LogTarget,
+        frame: Affine,
+        rng: np.random.Generator,
     ) -> None:
         self.points, self.heights, self.log_target = points, heights, log_target
         self.frame, self.rng = frame, rng
@@ -47,38 +52,50 @@ class Walkers:
         self.moves = 0
         self.steps = {"nudge": 0.6, "leap": 1.0, "flip": 1.0}
         self._ruler = fitting.centre_and_scale(np.column_stack([points, heights]))
-        self._start = self._marks()
 
     def mix(self, most: int) -> Moved:
-        enough, memory = math.inf, 1.0
-        for _ in self._schedule():
-            self.moves += 1
-            if enough == math.inf and (memory := self._memory()) < FORGOTTEN:
-                enough = 2 * self.moves
-            if self.moves >= min(enough, most):
+        """Particles that drift were not from the target, so the fit and the count start again."""
+        while True:
+            origin, began = self._marks(), self.moves
+            enough, memory, drift = math.inf, 1.0, 0.0
+            for _ in self._schedule():
+                self.moves += 1
+                if enough == math.inf and (memory := self._memory(origin)) < FORGOTTEN:
+                    enough, memory = 2 * self.moves - began, 0.0
+                if self.moves >= min(enough, most):
+                    break
+            drift = self._drift(origin)
+            if drift < 1 or self.moves >= most:
                 break
-        left = 0.0 if enough < math.inf else memory
-        best = self.best
-        return Moved(
-            self.points, self.heights, self.frame, left, best.proposal, np.concatenate(best.log_ratios)
-        )
+        log_ratios = np.concatenate(self.best.log_ratios)
+        memory = max(memory, 0.5 if drift > 1.5 else 0.0)
+        return Moved(self.points, self.heights, self.frame, memory, self.best.proposal, log_ratios)
 
     def _marks(self) -> Array:
         centre, scale = self._ruler
-        standard = np.clip((np.column_stack([self.points, self.heights]) - centre) / scale, -2.5, 2.5)
-        standard -= standard.mean(axis=0)
-        return standard / np.sqrt(np.mean(standard**2, axis=0) + 1e-12)
+        return np.clip((np.column_stack([self.points, self.heights]) - centre) / scale, -4, 4)
 
-    def _memory(self) -> float:
-        """The largest correlation with the start, less what chance alone would give."""
-        chance = math.sqrt(math.log(self.dimensions + 1) / self.size)
-        return float(np.mean(self._start * self._marks(), axis=0).max()) - chance
+    def _memory(self, origin: Array) -> float:
+        """The largest correlation with the origin, less what chance alone would give."""
+        then, now = (x - x.mean(axis=0) for x in (origin, self._marks()))
+        correlations = (then * now).mean(axis=0) / (then.std(axis=0) * now.std(axis=0) + 1e-12)
+        return float(correlations.max()) - math.sqrt(math.log(self.dimensions + 1) / self.size)
+
+    def _drift(self, origin: Array) -> float:
+        """The largest shift of a mean, over what chance would seldom exceed."""
+        now = self._marks()
+        errors = np.sqrt((3 * origin.var(axis=0) + now.var(axis=0)) / self.size) + 1e-9
+        seldom = 0.7 + math.sqrt(2 * math.log(self.dimensions + 1))
+        return float((abs(now.mean(axis=0) - origin.mean(axis=0)) / errors).max()) / seldom
 
     def _schedule(self) -> Iterator[None]:
-        for until in (*_REFITS, math.inf):
+        for span in (*_REFITS, math.inf):
+            until = self.moves + span
             yield from self._audition()
             while self.moves < until:
                 yield self._jump(self.best)
+                if self.scout:
+                    yield self._jump(self.scout)
                 if self.best.acceptance < 0.4:
                     yield self._nudge()
                     yield self._differ("leap")
@@ -88,7 +105,9 @@ class Walkers:
                     yield self._differ("leap")
 
     def _candidates(self) -> Iterator[Proposal | None]:
-        distinct = np.sort(np.unique(self.points @ self.rng.random(self.dimensions), return_index=True)[1])
+        distinct = np.sort(
+            np.unique(self.points @ self.rng.random(self.dimensions), return_index=True)[1]
+        )
         previous = self.frame
         moments = self.frame = fitting.fit_moments(self.points, previous, len(distinct))
         yield fitting.fit_curvature(self.points[distinct], self.heights[distinct], previous)
@@ -107,6 +126,7 @@ class Walkers:
             promising = [trial.proposal for trial in ranked if trial.acceptance > 0.005]
             self.frame = next((x for x in promising if isinstance(x, Affine)), self.frame)
             self.local = next((x for x in promising if isinstance(x, Frame)), self.frame)
+            self.scout = next((x for x in trials if getattr(x.proposal, "pivots", 0)), None)
             self.partners = self.points.copy()
             yield
             if trial.acceptance > _GOOD_ACCEPTANCE:

@@ -66,6 +66,8 @@ class Rung(NamedTuple):
     log_z: float
     variance: float
     """Of `log_z`."""
+    conflict: float
+    """How far two estimates of `log_z` differ beyond reason: an earlier rung missed some mass."""
     memory: float
     frame: Affine
 
@@ -74,7 +76,11 @@ def _extended(array: Array, new: Array) -> Array:
     """The rows of both, in a buffer that doubles, so that many small additions cost one copy."""
     size, total = len(array), len(array) + len(new)
     buffer = array.base
-    if not (isinstance(buffer, np.ndarray) and buffer.shape[1:] == new.shape[1:] and len(buffer) >= total):
+    if not (
+        isinstance(buffer, np.ndarray)
+        and buffer.shape[1:] == new.shape[1:]
+        and len(buffer) >= total
+    ):
         buffer = np.empty((total + total // 2, *new.shape[1:]), new.dtype)
         buffer[:size] = array
     buffer[size:total] = new
@@ -138,7 +144,9 @@ class RungPool(Pool):
         assert self.source.space
         return self.source.space.evaluate(points)
 
-    def _tallies(self, points: Array, log_prior: Array, values: Values, tallies: Any) -> dict[Tally, Array]:
+    def _tallies(
+        self, points: Array, log_prior: Array, values: Values, tallies: Any
+    ) -> dict[Tally, Array]:
         found = tallied(self.source, values, tallies)
         if self.guide and GUIDE in tallies:
             found[GUIDE] = log_prior - self.guide.log_density(points)
@@ -159,7 +167,9 @@ class RungPool(Pool):
             return self.add_draws(size * 8)
         share = len(points) / size
         frame = fitting.fit_moments(points, fitting.fit_upright(points), len(points))
-        rung = Rung(self.first, len(points), math.log(share), (1 - share) / len(points), 0.0, frame)
+        rung = Rung(
+            self.first, len(points), math.log(share), (1 - share) / len(points), 0.0, 0.0, frame
+        )
         self._keep(rung, points, self.energy(self.first), *self._describe(points, self.first))
 
     def add_rung(self, energy: Energy, size: int) -> None:
@@ -184,14 +194,18 @@ class RungPool(Pool):
         frame = self.rungs[int(by_rung.argmax())].frame
         with np.errstate(all="ignore"):
             heights = self.log_prior[chosen] - at_old[chosen]
-            moved = Walkers(self.points[chosen], heights, log_target, frame, self.rng).mix(self.max_moves)
+            moved = Walkers(self.points[chosen], heights, log_target, frame, self.rng).mix(
+                self.max_moves
+            )
         log_prior, values, totals, log_cover = self._describe(moved.points, energy)
         link = bridge(-at_old - self.log_cover, -energy_of(energy, totals, size) - log_cover)
         inherited = float(by_rung @ np.sqrt([x.variance for x in self.rungs])) ** 2
         rung = Rung(energy, size, *_constant(link, inherited, moved), moved.memory, moved.frame)
         self._keep(rung, moved.points, at_old, log_prior, values, totals, log_cover)
 
-    def _describe(self, points: Array, energy: Energy) -> tuple[Array, Values, dict[Tally, Array], Array]:
+    def _describe(
+        self, points: Array, energy: Energy
+    ) -> tuple[Array, Values, dict[Tally, Array], Array]:
         """New points' log prior, values and tallies, and how the present rungs cover them."""
         log_prior, values = self._evaluate(points)
         tallies = {**self.known, **energy, **{x: 0 for rung in self.rungs for x in rung.energy}}
@@ -217,10 +231,13 @@ class RungPool(Pool):
         self.rungs.append(rung)
 
 
-def _constant(link: tuple[float, float], inherited: float, moved: Moved) -> tuple[float, float]:
+def _constant(
+    link: tuple[float, float], inherited: float, moved: Moved
+) -> tuple[float, float, float]:
     """Weigh the link to earlier rungs, whose errors add up, against a bridge to the proposal.
 
     The proposal's constant is known, so wherever it fits well the errors so far are forgotten.
+    Returns log Z, its variance, and the conflict between the two.
     """
     with np.errstate(all="ignore"):
         at_particles = moved.log_target - moved.proposal.log_density(moved.points)
@@ -230,6 +247,9 @@ def _constant(link: tuple[float, float], inherited: float, moved: Moved) -> tupl
     link_variance = inherited + stale * min(link[1], 10.0)
     anchor_variance = stale * anchor[1]
     if not anchor_variance < 0.2:
-        return link[0], link_variance
+        return link[0], link_variance, 0.0
+    difference = anchor[0] - link[0]
+    unexplained = max(abs(difference) - 3 * math.sqrt(link_variance + anchor_variance), 0.0)
+    link_variance += unexplained**2
     share = link_variance / (link_variance + anchor_variance)
-    return link[0] + share * (anchor[0] - link[0]), share * anchor_variance
+    return link[0] + share * difference, share * anchor_variance, max(unexplained - 1, 0.0)

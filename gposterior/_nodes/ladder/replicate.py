@@ -58,7 +58,9 @@ class Follower:
             return
         player, old = self.player, self.sizes or [0] * len(pools)
         extras = []
-        for pool, held, size in zip(pools, np.split(player.extras, np.cumsum(old), 1), old, strict=False):
+        for pool, held, size in zip(
+            pools, np.split(player.extras, np.cumsum(old), 1), old, strict=False
+        ):
             extras += [held, self._replay(pool, size)] if size < pool.size else [held]
         log_mass = np.concatenate([x.log_mass() + w for x, w in zip(pools, log_prior, strict=True)])
         totals = np.concatenate([pool.totals(self.tally) for pool in pools])
@@ -69,7 +71,9 @@ class Follower:
         new = take(pool.values, slice(first, None))
         return self.player.replay(
             pool.size - first,
-            lambda: (x.ranged(self.loss_range) for x in pool.source.blocks(new, 0, self.player.rounds)),
+            lambda: (
+                x.ranged(self.loss_range) for x in pool.source.blocks(new, 0, self.player.rounds)
+            ),
             np.array(self.paid),
         )
 
@@ -118,9 +122,11 @@ class Replicate:
             follower.player.rounds, follower.resample = self.pools[0].source.rounds, seed
             self._cover(follower, ess, online=True)
 
-    def cover_player(self, player: Player, loss_range: LossRange, paid: Sequence[float]) -> None:
+    def cover_player(self, player: Player, loss_range: LossRange, paid: Array) -> None:
         """Cover a player that has come this far on other nodes."""
-        self._cover(Follower(player.copy(), loss_range, paid), self.effort.ess, online=False)
+        self._cover(
+            Follower(player.copy(), loss_range, paid.tolist()), self.effort.ess, online=False
+        )
 
     def _sweep(self, followers: list[Follower], online: bool) -> None:
         source, t = self.pools[0].source, 0
@@ -146,7 +152,9 @@ class Replicate:
             with np.errstate(over="ignore"):
                 sums = np.split(ranged.losses.sum(axis=0), np.cumsum([x.size for x in self.pools]))
                 for pool, added in zip(self.pools, sums, strict=False):
-                    pool.remember(Tally(stop, loss_range), pool.totals(Tally(start, loss_range)) + added)
+                    pool.remember(
+                        Tally(stop, loss_range), pool.totals(Tally(start, loss_range)) + added
+                    )
             for x in followers:
                 if x.loss_range == loss_range:
                     x.paid += play(x.player, ranged, self.pools[0].source.round_name, paying=False)
@@ -178,7 +186,11 @@ class Replicate:
 
     def _find_support(self, tally: Tally) -> bool:
         for pool in self.pools:
-            if isinstance(pool, RungPool) and pool.totals(tally).min() == np.inf and not pool.barren:
+            if (
+                isinstance(pool, RungPool)
+                and pool.totals(tally).min() == np.inf
+                and not pool.barren
+            ):
                 step = self.effort.step(pool.dimensions, tally.rounds, online=False)
                 pool.barren = not climb(pool, {tally: 1e-300}, step, step)
         return any(pool.totals(tally).min() < np.inf for pool in self.pools)
@@ -221,5 +233,8 @@ def _where_heaviest(pool: RungPool, tally: Tally, log_weights: Array, beta: floa
     totals = pool.totals(tally)
     heavy = expectation(np.exp(normalised(2 * log_weights)), totals)
     rates = beta * np.geomspace(1 / 256, 16, 13)
-    means = [expectation(np.exp(normalised(-pool.log_cover - pool.energy({tally: b}))), totals) for b in rates]
+    means = [
+        expectation(np.exp(normalised(-pool.log_cover - pool.energy({tally: b}))), totals)
+        for b in rates
+    ]
     return float(rates[np.argmin(abs(np.array(means) - heavy))])

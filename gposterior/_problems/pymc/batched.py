@@ -140,7 +140,9 @@ class Batched:
                     out[i, j] = result[j]
 
         matrix = numba.float64[:, ::1]
-        types = [numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C") for x in self.others]
+        types = [
+            numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C") for x in self.others
+        ]
         loop.compile((matrix, matrix, numba.types.Tuple(types)))
 
         def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:

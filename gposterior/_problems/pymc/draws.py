@@ -16,7 +16,13 @@ from gposterior._base.types import Array
 from gposterior._problems.pymc.batched import LOCK, PYTHON
 
 Variable = Any
-_PLAIN_TRANSFORMS = ("NoneType", "LogTransform", "LogOddsTransform", "Interval", "IntervalTransform")
+_PLAIN_TRANSFORMS = (
+    "NoneType",
+    "LogTransform",
+    "LogOddsTransform",
+    "Interval",
+    "IntervalTransform",
+)
 _WORTH_COMPILING = 20_000
 
 
@@ -68,7 +74,11 @@ class Forward:
             with np.errstate(all="ignore"):
                 first = [np.asarray(x) for x in self._function(False)(*data)] if free else []
         except Exception as error:
-            odd = [x.name for x in free if "Custom" in type(x.owner.op).__name__ or "ICAR" in str(x.owner.op).upper()]
+            odd = [
+                x.name
+                for x in free
+                if "Custom" in type(x.owner.op).__name__ or "ICAR" in str(x.owner.op).upper()
+            ]
             raise ValueError(
                 f"gposterior cannot draw from the prior of {odd or list(self.usual)}. Use a proper "
                 f"prior with a random method. PyMC said: {str(error).splitlines()[0]}"
@@ -85,7 +95,10 @@ class Forward:
     def _function(self, fast: bool) -> Any:
         if fast not in self.functions:
             self.functions[fast] = compile_function(
-                self.holders, self.outputs, mode="NUMBA" if fast else PYTHON, on_unused_input="ignore"
+                self.holders,
+                self.outputs,
+                mode="NUMBA" if fast else PYTHON,
+                on_unused_input="ignore",
             )
         return self.functions[fast]
 

@@ -35,7 +35,9 @@ def _log_densities(
     keywords = {"rvs_to_values": values, "rvs_to_transforms": transforms}
     random = [x for x in variables if x in values]
     found = dict(zip(random, transformed_conditional_logp(random, **keywords), strict=True))
-    return [found[x] if x in found else replace_rvs_by_values([x], **keywords)[0] for x in variables]
+    return [
+        found[x] if x in found else replace_rvs_by_values([x], **keywords)[0] for x in variables
+    ]
 
 
 def _observed_mask(model: Any, term: Variable) -> Array | None:
@@ -74,7 +76,11 @@ class Graph:
         self._example = {theta[x]: draw for x, draw in self.forward.example.items()}
         self._inputs = {theta[x]: self.shapes[x.name] for x in free}
 
-        derived = replace_rvs_by_values(model.deterministics, rvs_to_values=as_values) if model.deterministics else []
+        derived = (
+            replace_rvs_by_values(model.deterministics, rvs_to_values=as_values)
+            if model.deterministics
+            else []
+        )
         self.derived, self.derived_shapes = self._batched(
             {
                 x.name: graph
@@ -82,6 +88,10 @@ class Graph:
                 if not dropped.intersection(ancestors([graph]))
             }
         )
+        self.derived_reads = {
+            name: {x.name for x in shared if self._swap[x] in ancestors([output])}
+            for name, output in zip(self.derived_shapes, self.derived.outputs, strict=True)
+        }
         self._read_prior(model, free, in_prior, [x for x in theta if x not in free])
         self._read_loss(model, terms, self._detach(densities[: len(terms)]))
         del self._swap, self._data, self._example

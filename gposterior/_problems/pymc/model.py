@@ -18,6 +18,7 @@ from gposterior._problems.pymc.vetting import loss_terms, refuse_unhandled
 from gposterior._problems.source import Layout, Source, Space
 
 _FEW_TERMS = 100  # Below this, compiling takes longer than the whole job does in NumPy.
+_FEW_TERMS_IN_A_CLASS = 1000  # Each class is compiled apart, for a short ladder of its own.
 _graphs: "weakref.WeakKeyDictionary[Any, tuple[Any, Graph]]" = weakref.WeakKeyDictionary()
 
 
@@ -117,14 +118,15 @@ class ModelLoss(Source):
         self.streamed: list[str] = []
         self._checked: set[frozenset[str]] = set()
 
-    def avoiding_compiling(self) -> "ModelLoss":
+    def as_class(self, label: Any) -> Source:
         twin = copy.copy(self)
-        twin.fast = False
+        twin.class_label = (label,)
+        twin.fast = self.fast and _width(self.graph.term_shapes) > _FEW_TERMS_IN_A_CLASS
         return twin
 
     def _at(self, function: Batched, values: Values, shapes: Shapes) -> dict[str, Array]:
         arrays = [named(values)[name] for name in self.graph.shapes]
-        return _split(function(arrays, self.arrays, _width(shapes)), shapes) if shapes else {}
+        return _split(function(arrays, self.space.data, _width(shapes)), shapes) if shapes else {}
 
     def _losses(self, values: Values, start: int, stop: int) -> Array:
         arrays = [named(values)[name] for name in self.graph.shapes]
@@ -149,19 +151,29 @@ class ModelLoss(Source):
         return found
 
     def parameters(self, values: Values) -> Values:
-        return named(values) | self._at(self.graph.derived, values, self.graph.derived_shapes)
+        derived = self._at(self.graph.derived, values, self.graph.derived_shapes)
+        reads = self.graph.derived_reads
+        return named(values) | {
+            k: x for k, x in derived.items() if reads[k].isdisjoint(self.streamed)
+        }
 
     def pointwise(self, values: Values, nodes: Array) -> dict[str, Array]:
         if self.streamed:
             losses = super().pointwise(values, nodes)["loss"]
-            return {next(iter(self.graph.term_shapes)) if len(self.graph.term_shapes) == 1 else "loss": losses}
+            return {
+                next(iter(self.graph.term_shapes))
+                if len(self.graph.term_shapes) == 1
+                else "loss": losses
+            }
         return self._at(self.graph.terms, take(values, nodes), self.graph.term_shapes)
 
     def observed(self) -> dict[str, Array]:
         if self.streamed:
             return self.data()
         shapes, dtypes = self.graph.observed_shapes, self.graph.observed_dtypes
-        found = _split(self.graph.observed([], self.arrays, _width(shapes)), shapes) if shapes else {}
+        found = (
+            _split(self.graph.observed([], self.arrays, _width(shapes)), shapes) if shapes else {}
+        )
         return {name: array[0].astype(dtypes[name]) for name, array in found.items()}
 
     def layout(self) -> Layout:
@@ -169,6 +181,13 @@ class ModelLoss(Source):
             return self._layout
         dims = {name: ["round"] for name in ("loss", *self.graph.term_shapes, *self.streamed)}
         return Layout(self._layout.dims | dims, self._layout.coords | {"round": self.labels})
+
+    def blank(self) -> Source:
+        twin = copy.copy(self)
+        twin.rounds, twin.labels = 0, pd.RangeIndex(0)
+        by_row = zip(self.graph.data_names, self.arrays, strict=True)
+        twin.streamed = [name for name, x in by_row if name and x.shape[:1] == (self.rounds,)]
+        return twin
 
     def data(self) -> dict[str, Array]:
         return {name: self.arrays[self.graph.data_names.index(name)] for name in self.streamed}
@@ -198,7 +217,9 @@ class ModelLoss(Source):
         columns, labels = rows.snapshot(rows.like(new, template))
         for name, column in columns.items():
             if not np.array_equal(column, column.astype(known[name].dtype), equal_nan=True):
-                raise ValueError(f"{name!r} holds {known[name].dtype}, and its new rows do not fit.")
+                raise ValueError(
+                    f"{name!r} holds {known[name].dtype}, and its new rows do not fit."
+                )
         result = self._holding(columns, labels)
         if result.rounds and frozenset(columns) not in self._checked:
             self._require_separate_rows(template, result, list(known))

@@ -1,0 +1,94 @@
+"""What the command prints and writes."""
+
+import re
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gposterior._results.comparison import Comparison
+from gposterior._results.display import as_text
+from gposterior._results.posterior import Posterior
+from gposterior._results.selection import Selection
+
+_COMPARISON = (
+    "log_score says how well a method predicted each observation from those before it; higher is "
+    "better. gain is that score less Bayes's, and means little unless it is twice gain_se or more. "
+    "regret is the loss that a method paid beyond the final Bayesian posterior, and theory "
+    "guarantees that it stays under bound even if the model is wrong; Bayes on raw losses has no "
+    "such bound. The weights can be trusted if ess is in the hundreds and no warning follows."
+)
+_SELECTION = (
+    "probability is each class's share of one posterior over all of them, and mcse its Monte Carlo "
+    "error. Class m starts with prior mass in proportion to 1/m²."
+)
+
+
+def paragraph(words: str) -> None:
+    print(textwrap.fill(words, 96), end="\n\n")
+
+
+def show_comparison(result: Comparison) -> None:
+    print(result, end="\n\n")
+    if len(summary := result.summary(next(iter(result.values())).posterior._free_names())):
+        print(
+            as_text(
+                summary.swaplevel().loc[summary.index.unique(1)].rename_axis([None, None]).round(6),
+                80,
+            ),
+            end="\n\n",
+        )
+    paragraph(_COMPARISON)
+
+
+def show_selections(results: Mapping[str, Selection]) -> None:
+    for result in results.values():
+        print(result, end="\n\n")
+    paragraph(_SELECTION)
+
+
+def write_comparison(result: Comparison, folder: Path) -> None:
+    write_csv(result.table, folder / "table.csv")
+    result.plot(_plotted(next(iter(result.values())).posterior)).savefig(
+        folder / "comparison.png", dpi=150
+    )
+    for label, run in result.items():
+        _write_netcdf(run.posterior, folder / f"{label}.nc")
+
+
+def write_selections(results: Mapping[str, Selection], folder: Path) -> None:
+    write_csv(
+        pd.concat({k: x.table for k, x in results.items()}, names=["method"]), folder / "table.csv"
+    )
+    for method, result in results.items():
+        result.plot().savefig(
+            folder / (f"selection-{method}.png" if len(results) > 1 else "selection.png"), dpi=150
+        )
+        for m, (label, share) in enumerate(result.probabilities.items(), 1):
+            if share >= 0.01:
+                name = "" if label == m else "-" + re.sub(r"\W+", "_", str(label))[:60]
+                _write_netcdf(result.posterior(label), folder / f"{method}-{m}{name}.nc")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """A spreadsheet would run a label that starts like a formula, so it gets an apostrophe."""
+
+    def as_plain_text(label: Any) -> Any:
+        is_formula = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{label}" if is_formula else label
+
+    table.rename(index=as_plain_text).to_csv(path)
+
+
+def _plotted(posterior: Posterior) -> list[str]:
+    """As many parameters as a plot holds."""
+    return list(posterior.summary(posterior._free_names()).index[:100])
+
+
+def _write_netcdf(posterior: Posterior, path: Path) -> None:
+    fits = posterior._arena.source.rounds <= 50_000
+    if not fits:
+        print(f"{path.name} leaves out the log-likelihood, which would be too large.")
+    posterior.to_arviz(log_likelihood=fits).to_netcdf(str(path))

@@ -1,0 +1,1 @@
+"""What the workflows return: results, their diagnostics, export and plots."""

@@ -1,0 +1,1 @@
+"""Matplotlib figures of results. It is imported when a plot is first asked for."""

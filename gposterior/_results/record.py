@@ -1,0 +1,128 @@
+"""One pass over the rounds, in which several methods play and everything about them is noted."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from gposterior._base.types import Array
+from gposterior._kernels.block import Block, LossRange
+from gposterior._kernels.rows import central_moments, likelihoods, tally
+from gposterior._kernels.weights import log_sum
+from gposterior._methods.loop import play
+from gposterior._methods.player import Player
+from gposterior._methods.strategy import Strategy
+from gposterior._nodes.arena import Arena
+
+_BOUNDS_NOTED = 48
+
+
+class Scene:
+    """The block that is being played, and what all its players share."""
+
+    def __init__(self, arena: Arena, scored_range: LossRange) -> None:
+        self.arena, self.scored_range = arena, scored_range
+        self.bayes = arena.bayes if arena.has_bayes else None
+        self.comparator = np.full(arena.source.rounds, math.nan)
+        """Each round's loss under the terminal Bayesian posterior."""
+        rounds = arena.source.rounds
+        self.bound_rounds = set(
+            (rounds * np.linspace(0, 1, _BOUNDS_NOTED) ** 2).astype(int).tolist()
+        )
+        groups = arena.nodes._pedigree.groups
+        groups = np.zeros(len(arena.nodes), int) if groups is None else groups
+        starts = np.flatnonzero(np.diff(groups, prepend=-2))
+        self.segments = list(map(slice, starts, [*starts[1:], len(groups)]))
+        self.segment_groups = groups[starts]
+        class_starts = np.cumsum([0, *(len(x.nodes) for x in arena.classes[:-1])])
+        self.class_starts = class_starts if arena.classes else None
+
+    def show(self, raw: Block, first: int) -> None:
+        self.raw, self.scored, self.first = raw, raw.ranged(self.scored_range), first
+        self.likelihoods = np.empty(raw.losses.shape)
+        weights = None if self.bayes is None else np.exp(self.bayes)
+        for t, row in enumerate(raw.losses):
+            likelihoods(self.likelihoods[t], row, min(raw.extremes[t][0], 1e300))
+            if weights is not None:
+                low = self.scored.extremes[t][0]
+                self.comparator[first + t] = (
+                    low + central_moments(self.scored.losses[t], weights, low)[0]
+                )
+
+
+class Record:
+    """What one method did, round by round."""
+
+    def __init__(self, scene: Scene, strategy: Strategy) -> None:
+        arena, rounds = scene.arena, scene.arena.source.rounds
+        self.strategy, self.player = strategy, arena.player(strategy)
+        self.comparator = scene.comparator
+        self.losses, self.log_scores, self.ess, self.eta, self.clipped = np.empty((5, rounds))
+        self.excess, self.variances = np.zeros((2, rounds))
+        """The scored loss under the weights: its mean above the round's least, and its variance."""
+        self.noise = np.zeros(rounds)
+        """The Monte Carlo error of each round's loss, from the replicates."""
+        self.bounds: dict[int, float] = {}
+        self.class_weights = np.empty((rounds, len(arena.classes)))
+        self._by_segment = np.zeros(len(scene.segments))
+        self._segment_groups = scene.segment_groups
+
+    def deviations(self) -> Array:
+        """Each replicate's part in the error of the total loss."""
+        return np.bincount(self._segment_groups + 1, self._by_segment)[1:]
+
+    def note(self, scene: Scene, player: Player, row: int) -> None:
+        t, weights = scene.first + row, player.weigh()
+        raw, scored = scene.raw.losses[row], scene.scored.losses[row]
+        low, limits = scene.scored.extremes[row][0], scene.scored_range or (-math.inf, math.inf)
+        likelihood = scene.likelihoods[row]
+        sums = np.array(
+            [
+                tally(weights[x], scored[x], raw[x], likelihood[x], low, limits)
+                for x in scene.segments
+            ]
+        )
+        total, square, first, second, predicted, clipped = sums.sum(axis=0).tolist()
+        excess = first / total
+        self.losses[t], self.ess[t] = low + excess, total * total / square
+        self.eta[t], self.clipped[t] = player.rate(), clipped / total
+        if predicted > 1e-200:
+            self.log_scores[t] = math.log(predicted / total) - scene.raw.extremes[row][0]
+        else:
+            self.log_scores[t] = log_sum(player.log_weights() - raw)
+        if excess < 1e150:
+            self.excess[t], self.variances[t] = excess, max(second / total - excess * excess, 0.0)
+            self._by_segment += (deviations := (sums[:, 2] - excess * sums[:, 0]) / total)
+            self.noise[t] = math.hypot(*deviations.tolist())
+        if scene.class_starts is not None:
+            self.class_weights[t] = np.add.reduceat(weights, scene.class_starts) / total
+        if t in scene.bound_rounds and scene.bayes is not None:
+            self.bounds[t] = player.bound(scene.bayes).value
+
+
+def record(arena: Arena, strategies: Sequence[Strategy], scored_range: LossRange) -> list[Record]:
+    """Each method plays on its own range, and all are scored on one."""
+    scene, first = Scene(arena, scored_range), 0
+    records = {strategy: Record(scene, strategy) for strategy in strategies}
+    scored_totals = np.zeros(len(arena.nodes))
+    for block in arena.blocks("Playing the rounds"):
+        scene.show(block, first)
+        for strategy, kept in records.items():
+            played = (
+                scene.scored
+                if strategy.loss_range == scored_range
+                else block.ranged(strategy.loss_range)
+            )
+            play(
+                kept.player,
+                played,
+                arena.source.round_name,
+                partial(kept.note, scene),
+                paying=False,
+            )
+        if scored_range not in arena.known:
+            scored_totals += scene.scored.losses.sum(axis=0)
+        first += len(block.losses)
+    arena.known.setdefault(scored_range, scored_totals)
+    return [records[strategy] for strategy in strategies]

@@ -1,0 +1,136 @@
+"""The largest rate whose intervals cover the loss's minimiser under the bootstrap.
+
+This is Syring and Martin's general posterior calibration. A bootstrap sample is a vector of counts
+on the rows, so its posterior is one more reweighting of the nodes.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gposterior._base.progress import report
+from gposterior._base.types import Array, named
+from gposterior._nodes.arena import Arena
+from gposterior._nodes.ladder.energy import bootstrap_counts, counted
+from gposterior._results.cloud import VarNames, columns, quantiles
+from gposterior._workflows.rates.search import FURTHEST, Search
+
+_PILOT = 24
+_ENOUGH = 150
+"""The effective size that tells on which side of an interval's end a point lies."""
+_BATCH_CELLS = 2**25
+_BISECTIONS = 4
+
+
+class Coverage:
+    def __init__(self, search: Search, var_names: VarNames, prob: float, seeds: list[int]) -> None:
+        self.search, self.prob, self.seeds = search, prob, seeds
+        self.var_names = var_names or list(named(search.arena.nodes.values))
+        self.scores: dict[float, float] = {}
+        self.thin: dict[float, float] = {}
+        self._estimate: dict[str, float] = {}
+        self._sharpest = 0.0
+        self._kept: tuple[Arena, Array] | None = None
+
+    def best(self) -> tuple[float, dict[float, float]]:
+        """The best rate, and the least coverage among the parameters at every rate tried."""
+        eta = 1.0
+        # At a rate that is far too high every resample needs rungs of its own, so few are tried.
+        while eta > 1 / FURTHEST and self._coverage(eta, self.seeds[:_PILOT]) < self.prob - 0.35:
+            eta /= 3
+        factor = 2.0 if self._covers(eta) else 0.5
+        while self._covers(eta * factor) == (factor > 1):
+            eta *= factor
+            if not 1 / FURTHEST < eta < FURTHEST or self._is_hopeless(eta):
+                self.search.doubts.append(
+                    f"Coverage is {self.scores[eta]:.0%} as far as η = {eta:.3g}, and never crosses "
+                    f"{self.prob:.0%}. Name in var_names the parameters that the data determine, "
+                    "and check that the prior does not rule out their estimates."
+                )
+                return eta, self.scores
+        low, high = sorted((eta, eta * factor))
+        for _ in range(_BISECTIONS):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if self._covers(middle) else (low, middle)
+        if (share := self.thin[low]) > 0.02:
+            self.search.doubts.append(
+                f"The posteriors of {share:.0%} of the bootstrap samples rest on few nodes. Leave "
+                "out nodes=, so that they adapt to every resample."
+            )
+        return low, self.scores
+
+    def _covers(self, eta: float) -> bool:
+        self.scores[eta] = self._coverage(eta, self.seeds)
+        return self.scores[eta] >= self.prob
+
+    def _is_hopeless(self, eta: float) -> bool:
+        """The posterior is the prior, or has shrunk to nothing, and further rates change nothing."""
+        arena = self.search.arena
+        log_weights = arena.terminal(self.search.at(eta)).log_weights()
+        change = abs(np.exp(log_weights) - np.exp(arena.nodes.log_mass)).sum()
+        return bool(change < 0.01) if self.scores[eta] < self.prob else len(self.scores) > 20
+
+    def _coverage(self, eta: float, seeds: list[int]) -> float:
+        search = self.search
+        # Resamples scatter about as widely as the posterior, so half the rate covers most.
+        search.cover([search.at(eta), search.at(eta / 2)])
+        self._sharpen(eta)
+        covered, worth = self._judge(eta, seeds)
+        if search.ladder and (thin := np.flatnonzero(worth < _ENOUGH)).size:
+            search.ladder.cover_resamples(search.at(eta), [seeds[b] for b in thin], 2 * _ENOUGH)
+            search.refresh()
+            covered, worth = self._judge(eta, seeds)
+        self.thin[eta] = float(np.mean(worth < _ENOUGH / 3))
+        return float(covered.mean(axis=0).min())
+
+    def _sharpen(self, eta: float) -> None:
+        """The minimiser of the loss, as the centre of a far sharper posterior."""
+        search = self.search
+        beta = search.arena.terminal(search.at(eta)).sharpness()
+        if 8 * beta > self._sharpest:
+            self._sharpest = 32 * beta
+            search.cover([sharp := search.tempered(self._sharpest)])
+            weights = np.exp(search.arena.terminal(sharp).log_weights())
+            live = np.flatnonzero(weights > 1e-12)
+            self._estimate = {
+                label: quantiles(x, weights[live], [0.5], smooth=False)[0]
+                for label, x in columns(search.arena, live, self.var_names).items()
+            }
+
+    def _judge(self, eta: float, seeds: list[int]) -> tuple[Array, Array]:
+        """For each resample: which intervals cover the estimate, and the effective size."""
+        arena, tail = self.search.arena, (1 - self.prob) / 2
+        found = columns(arena, slice(None), self.var_names)
+        sides = np.array(
+            [[x < self._estimate[k], x > self._estimate[k]] for k, x in found.items()], float
+        )
+        player, covered, worth = arena.player(self.search.at(eta)), [], []
+        player.rounds = arena.source.rounds
+        for totals in self._totals(seeds):
+            player.retotal(totals)
+            weights = player.weigh()
+            weights = np.where(weights > 1e-100, weights, 0) / weights.sum()
+            covered.append((sides @ weights).max(axis=1) <= 1 - tail)
+            worth.append(1 / (weights @ weights))
+            report(f"Coverage at η = {eta:.3g}", len(worth) / len(seeds))
+        return np.array(covered), np.array(worth)
+
+    def _totals(self, seeds: list[int]) -> Iterator[Array]:
+        arena = self.search.arena
+        if self._kept and self._kept[0] is arena and len(self._kept[1]) == len(seeds):
+            yield from self._kept[1]
+            return
+        self._kept, rounds = None, arena.source.rounds
+        step = max(_BATCH_CELLS // max(len(arena.nodes), rounds), 1)
+        for first in range(0, len(seeds), step):
+            counts = np.array(
+                [bootstrap_counts(seed, rounds) for seed in seeds[first : first + step]]
+            )
+            totals, start = np.zeros((len(counts), len(arena.nodes))), 0
+            for block in arena.blocks():
+                losses = block.ranged(self.search.at(1).loss_range).losses
+                totals += counted(counts[:, start : start + len(losses)], losses)
+                start += len(losses)
+            self._kept = arena, totals
+            yield from totals
