@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--methods", nargs="+", metavar="NAME",
-        help="separated by spaces or commas (default: bayes,hedge,chi2,abnormal; for classes, bayes)",
+        help="split by spaces or commas (default: bayes,hedge,chi2,abnormal; for classes, bayes)",
     )  # fmt: skip
     parser.add_argument("--seed", type=int, help="make the result repeatable")
     parser.add_argument("--version", action="version", version=f"gposterior {gpo.__version__}")

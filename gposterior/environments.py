@@ -63,7 +63,7 @@ def hadamard(good: int = 16, *, repeats: int = 1, rounds: int = 32768) -> Any:
     from scipy.linalg import hadamard as sylvester
 
     signs = sylvester(64, float)[1:]
-    losses = np.vstack([signs, -signs]).T
+    losses = np.vstack([-signs, signs]).T
     losses[:, : checks.whole_number(good, "good", 0, 126)] -= 0.025
     repeats = checks.whole_number(repeats, "repeats", most=checks.MAX_NODES // 126)
     return _Periodic((losses + 1.025) / 2.025, checks.whole_number(rounds, "rounds", 0), repeats)

@@ -31,6 +31,7 @@ class _Bar:
 class _Watch:
     def __init__(self) -> None:
         self.since = time.monotonic()
+        self.text, self.share = "Adapting nodes", 0.0
         self.bar: _Bar | None = None
 
 
@@ -54,9 +55,11 @@ def showing_progress(wanted: bool) -> Iterator[None]:
 
 def report(text: str | None = None, share: float | None = None) -> None:
     """Change what the bar says, how full it is, or both. Quick work shows no bar."""
-    watch = _watch.get()
-    if watch and time.monotonic() - watch.since > _QUIET_SECONDS:
+    if not (watch := _watch.get()):
+        return
+    watch.text = text or watch.text
+    # A full bar would stop rich's clock and spinner.
+    watch.share = watch.share if share is None else min(share, 0.999)
+    if time.monotonic() - watch.since > _QUIET_SECONDS:
         watch.bar = watch.bar or _Bar()
-        # A full bar would stop rich's clock and spinner.
-        filled = None if share is None else min(share, 0.999)
-        watch.bar.display.update(watch.bar.task, description=text, completed=filled)
+        watch.bar.display.update(watch.bar.task, description=watch.text, completed=watch.share)

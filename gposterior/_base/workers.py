@@ -67,7 +67,7 @@ def as_executor(executor: Any) -> Executor | None:
     if executor is None or isinstance(executor, Executor):
         return executor
     if hasattr(executor, "get_executor"):
-        return executor.get_executor(pure=False)  # type: ignore[no-any-return]
+        return executor.get_executor(pure=False)
     raise TypeError(
         f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}."
     )

@@ -118,7 +118,7 @@ def _sums(
 
 def _gather(*arguments: Any) -> Sums:
     """`_sums` on threads when the search runs in Python, and `_sums` itself when it is compiled."""
-    return tuple(map(sum, zip(*in_parts(_sums, *arguments))))
+    return tuple(map(sum, zip(*in_parts(_sums, *arguments), strict=True)))
 
 
 @overload(_gather, strict=False)

@@ -89,8 +89,9 @@ def _central_sums(row: Array, weights: Any, centre: float) -> tuple[float, float
 
 
 def central_moments(row: Array, weights: Any, centre: float) -> tuple[float, float, float]:
-    """E x and E x² for x = row - centre, and the sampling error of E x². Zero times infinity is 0."""
-    total, first, second, noise = map(sum, zip(*in_parts(_central_sums, row, weights, centre)))
+    """E x and E x² for x = row - centre, and the sampling error of E x². 0 times ∞ is 0."""
+    parts = in_parts(_central_sums, row, weights, centre)
+    total, first, second, noise = map(sum, zip(*parts, strict=True)) if parts[1:] else parts[0]
     return first / total, second / total, math.sqrt(noise) / total
 
 

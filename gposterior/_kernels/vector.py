@@ -85,7 +85,7 @@ def exp(x: float) -> float:
 
 @inlined
 def rank(x: float) -> int:
-    """An integer that sorts as x does, with NaN beyond the infinities. Its min and max vectorise."""
+    """An integer that sorts as x does, with NaN beyond ±∞. Its min and max vectorise."""
     bits = _bits(x)
     return bits ^ ((bits >> 63) & _SIGNLESS)
 

@@ -32,12 +32,12 @@ def _log_sum_and_ess(log_weights: Array) -> tuple[float, float]:
 
 
 def log_sum(log_weights: Array) -> float:
-    return _log_sum_and_ess(np.require(log_weights, float, "CW"))[0]
+    return _log_sum_and_ess(np.require(log_weights, float, ["C", "W"]))[0]
 
 
 def effective_size(log_weights: Array) -> float:
     """Kish's effective sample size, (Σw)² / Σw²."""
-    return _log_sum_and_ess(np.require(log_weights, float, "CW"))[1]
+    return _log_sum_and_ess(np.require(log_weights, float, ["C", "W"]))[1]
 
 
 def normalised(log_weights: Array) -> Array:

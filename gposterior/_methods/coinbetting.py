@@ -1,4 +1,4 @@
-"""Coin betting (Orabona and Pál, 2016): each expert is weighted by a gambler's bet on its regret."""
+"""Coin betting (Orabona and Pál, 2016): an expert's weight is a gambler's bet on its regret."""
 
 import math
 
@@ -20,7 +20,7 @@ class CoinBetting(Potential):
         in_parts(potentials.settle_bets, *extras, row, low, excess, t)
 
     def pay(self, row: Array, low: float, high: float) -> float:
-        if high - low > 1 + 1e-9:
+        if high > low + 1 + 1e-9:
             raise RoundError(
                 "coinbetting needs losses in [0, 1], or its gamblers can go bankrupt: set "
                 f"loss_range. They run from {low:.4g} to {high:.4g}"

@@ -140,7 +140,7 @@ class CompiledFtrl(Ftrl):
 
     def pay(self, row: Array, low: float, high: float) -> float:
         eta = self.rate()
-        if high - low > 1e100 or eta == math.inf:  # The fused sums would overflow.
+        if not high - low < 1e100 or eta == math.inf:  # The fused sums would overflow.
             return super().pay(row, low, high)
         self._solved = (eta, *self._solve(eta, row, low))
         return self._solved[2]

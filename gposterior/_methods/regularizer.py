@@ -36,7 +36,7 @@ class Regularizer:
     Examples:
         >>> hellinger = gpo.Regularizer(lambda x: (x**0.5 - 1) ** 2, lambda x: 1 - x**-0.5)
         >>> gpo.posterior([[0, 1, 4]], hellinger, eta=1).weights.round(3)
-        array([0.86 , 0.127, 0.016])
+        array([0.858, 0.126, 0.016])
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The public `Nodes`. Its constructors import their machinery late, since that makes `Nodes` too."""
+"""The public `Nodes`. Its constructors import their machinery late, since it makes `Nodes` too."""
 
 import os
 import weakref
@@ -154,7 +154,7 @@ class Nodes:
             executor: A `concurrent.futures.Executor` or a Dask `Client`.
 
         Examples:
-            >>> problem = gpo.Problem(stats.norm(0, 1), lambda x, y: (y[:, None] - x) ** 2 / 2, [2.0])
+            >>> problem = gpo.Problem(stats.norm(0, 1), lambda x, _: (x - 2) ** 2 / 2)
             >>> nodes = gpo.Nodes.adapt(problem, eta=4, random_seed=1)
             >>> [round(gpo.posterior(problem, eta=eta, nodes=nodes).expect(lambda x: x), 1)
             ...  for eta in (1, 4)]

@@ -19,6 +19,7 @@ class FunctionLoss(Source):
 
     def __init__(self, space: Space, loss: Callable[[Any, Any], Any], data: Any) -> None:
         self.space, self.loss = space, loss
+        self.rows: Any
         self.rows, self.labels = (None, pd.RangeIndex(1)) if data is None else rows.snapshot(data)
         self.rounds = len(self.labels)
 

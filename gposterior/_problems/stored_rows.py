@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def pack_column(column: Any, *, is_label: bool = False) -> dict[str, Any]:
-    """Labels that are neither numbers, text nor dates are kept as text. Data must come back whole."""
+    """Labels other than numbers, text and dates become text. Data must come back whole."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and not dtype.hasobject:
         return {"array": np.asarray(column)}

@@ -34,7 +34,7 @@ def best(arena: Arena, loss_range: LossRange) -> Comparator:
 def quantile(arena: Arena, loss_range: LossRange, eps: float) -> Comparator:
     order = np.argsort(arena.totals(loss_range), kind="stable")
     within = np.cumsum(np.exp(arena.nodes.log_mass[order])) <= eps * (1 + 1e-9)
-    return _point(arena, int(order[max(within.sum() - 1, 0)]))
+    return _point(arena, int(order[max(int(within.sum()) - 1, 0)]))
 
 
 def comparator(arena: Arena, loss_range: LossRange, against: Any) -> Comparator:
@@ -52,7 +52,7 @@ def comparator(arena: Arena, loss_range: LossRange, against: Any) -> Comparator:
     weights = np.asarray(against, float)
     if weights.shape != (len(arena.nodes),):
         raise ValueError(
-            f"against must have {len(arena.nodes):,} weights, one a node, not shape {weights.shape}."
+            f"against must have {len(arena.nodes):,} weights, one a node, not {weights.shape}."
         )
     if not (weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6):
         raise ValueError(

@@ -46,8 +46,8 @@ class Comparison(Displayed, Mapping[str, Run]):
         >>> result.table[["loss", "regret", "bound"]].round(1)
                   loss  regret  bound
         method
-        hedge     31.3     1.3    8.8
-        abnormal  33.3     3.3   54.4
+        hedge     31.2     1.2    8.8
+        abnormal  31.2     1.2   54.4
     """
 
     def __init__(self, runs: dict[str, Run]) -> None:

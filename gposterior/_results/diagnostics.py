@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,11 @@ _RAISE_MOVES = (
 )
 
 
+class Doubt(NamedTuple):
+    reason: str
+    remedy: str
+
+
 def pareto_k(log_weights: Array) -> float:
     """NaN where the weights have no tail to fit: too few of them, or the largest are tied."""
     from gposterior._results.arviz import fit_pareto_k
@@ -37,26 +43,26 @@ def pareto_k(log_weights: Array) -> float:
     return fit_pareto_k(live)
 
 
-def weight_doubts(nodes: Nodes, finite: bool, log_weights: Array, sharpness: float) -> list[str]:
-    """`sharpness` is the posterior's rate on the raw loss."""
-    kind = nodes._pedigree.kind
-    if errors.known_error(nodes, finite) == 0:
-        return []
+def weight_doubt(nodes: Nodes, log_weights: Array, sharpness: float) -> Doubt | None:
+    """For nodes that stand in for a space. `sharpness` is the posterior's rate on the raw loss."""
+    kind, groups = nodes._pedigree.kind, nodes._pedigree.groups
     if kind == "grid":
-        return _grid_doubts(nodes._pedigree.axes, np.exp(nodes.log_mass), np.exp(log_weights))
+        return _grid_doubt(nodes._pedigree.axes, np.exp(nodes.log_mass), np.exp(log_weights))
     ess = effective_size(log_weights)
+    if groups is not None and groups.min() < 0:  # Exact masses add no sampling error.
+        ess = 1 / (np.exp(2 * log_weights[groups >= 0]).sum() + 1e-300)
     thin = f"The weights are worth {ess:.0f} of {len(nodes):,} nodes."
     if kind == "adapted":
-        doubts = [f"{thin} {_RAISE_BUDGET}"] if ess < _ENOUGH_ADAPTED else []
-        return doubts or _ladder_doubts(nodes, np.exp(log_weights), sharpness)
+        if ess < _ENOUGH_ADAPTED:
+            return Doubt(thin, _RAISE_BUDGET)
+        return _ladder_doubt(nodes, np.exp(log_weights), sharpness)
     if ess < (_ENOUGH if kind == "sample" else min(_ENOUGH, effective_size(nodes.log_mass) / 10)):
-        return [f"{thin} {_USE_ADAPTED}"]
-    equal = np.ptp(nodes.log_mass) == 0
+        return Doubt(thin, _USE_ADAPTED)
+    equal = nodes.log_mass.min() == nodes.log_mass.max()
     if equal and ess < len(nodes) / 2 and (k := pareto_k(log_weights)) > _HEAVY_TAIL:
-        return [
-            f"The weights have a heavy tail (Pareto k = {k:.2f}), so errors are larger than they look. {_USE_ADAPTED}"
-        ]
-    return []
+        reason = f"The weights have a heavy tail (Pareto k = {k:.2f}), so errors are understated."
+        return Doubt(reason, _USE_ADAPTED)
+    return None
 
 
 def least_round_ess(nodes: Nodes, finite: bool) -> float:
@@ -67,27 +73,28 @@ def least_round_ess(nodes: Nodes, finite: bool) -> float:
     return 40.0 if kind in ("adapted", "sample") else min(40.0, effective_size(nodes.log_mass) / 20)
 
 
-def _ladder_doubts(nodes: Nodes, weights: Array, sharpness: float) -> list[str]:
+def is_stuck(nodes: Nodes) -> bool:
+    adaptation = nodes._pedigree.adaptation
+    return adaptation is not None and adaptation.stuck > 2.5
+
+
+def _ladder_doubt(nodes: Nodes, weights: Array, sharpness: float) -> Doubt | None:
     groups, adaptation = nodes._pedigree.groups, nodes._pedigree.adaptation
     if groups is None or adaptation is None:
-        return []
-    if (
-        sharpness > 4 * adaptation.reach
-        and np.ptp(weights / (np.exp(nodes.log_mass) + 1e-300)) > 1e-6
-    ):
-        return [
-            f"The nodes were adapted as far as a rate of {adaptation.reach:.3g}, and this posterior "
-            f"is as sharp as one of {sharpness:.3g}, so it may lie where they never looked. Leave "
-            "out nodes=, or give Nodes.adapt this method and eta."
-        ]
-    if adaptation.stuck > 2.5 or weights @ adaptation.memory > 0.3:
-        return [
-            f"The ladder's moves did not mix, so the nodes' masses may be biased. {_RAISE_MOVES}"
-        ]
+        return None
+    if sharpness > 4 * adaptation.reach and abs(weights - np.exp(nodes.log_mass)).sum() > 1e-6:
+        return Doubt(
+            f"The nodes were adapted as far as a rate of {adaptation.reach:.3g}, and this "
+            f"posterior is as sharp as one of {sharpness:.3g}, so it may lie where they never "
+            "looked.",
+            "Leave out nodes=, or give Nodes.adapt this method and eta.",
+        )
+    if is_stuck(nodes) or weights @ adaptation.memory > 0.3:
+        reason = "The ladder's moves did not mix, so the nodes' masses may be biased."
+        return Doubt(reason, _RAISE_MOVES)
     if (error := errors.mass_error(nodes, weights)) > 0.25:
-        return [
-            f"Independent ladders leave this posterior's prior mass uncertain by a factor of e^{error:.2g}. {_RAISE_BUDGET}"
-        ]
+        reason = f"Independent ladders leave the log evidence and KL uncertain by {error:.2g}."
+        return Doubt(reason, _RAISE_BUDGET)
     live = weights > 1e-12
     weights, groups = weights[live], groups[live]
     for name, array in named(nodes.values).items():
@@ -97,11 +104,12 @@ def _ladder_doubts(nodes: Nodes, weights: Array, sharpness: float) -> list[str]:
                 sd = math.sqrt(weights @ centred**2)
             scatter = errors.between(errors.by_group(groups, weights * centred))
             if scatter > 0.15 * sd > 1e-12 * abs(column[0]):
-                return [
+                return Doubt(
                     f"Independent ladders disagree on {name!r}, by {2 * scatter / sd:.2g} of its "
-                    f"standard deviation; they may have found different modes. {_RAISE_BUDGET}"
-                ]
-    return []
+                    "standard deviation; they may have found different modes.",
+                    _RAISE_BUDGET,
+                )
+    return None
 
 
 def _points_along(weights: Array, axis: int) -> float:
@@ -110,31 +118,25 @@ def _points_along(weights: Array, axis: int) -> float:
     return float(np.sum(total[square > 0] ** 3 / square[square > 0]))
 
 
-def _grid_doubts(axes: Sequence[int], masses: Array, weights: Array) -> list[str]:
+def _grid_doubt(axes: Sequence[int], masses: Array, weights: Array) -> Doubt | None:
     masses, weights = (x.reshape(np.abs(axes)) for x in (masses, weights))
     for axis in (j for j, points in enumerate(axes) if points > 0):
         if (points := _points_along(weights, axis)) < min(2.2, 0.9 * _points_along(masses, axis)):
-            return [
-                f"The grid is too coarse: along axis {axis} the weight is on {points:.1f} points. {_USE_ADAPTED}"
-            ]
+            reason = f"The grid is too coarse: on axis {axis}, {points:.1f} points hold the weight."
+            return Doubt(reason, _USE_ADAPTED)
         on_edge, expected = (x.take([0, -1], axis).sum() for x in (weights, masses))
         if on_edge > max(0.005, 5 * expected):
-            return [
-                f"{on_edge:.1%} of the weight is on the edge of the grid, along axis {axis}. {_USE_ADAPTED}"
-            ]
-    return []
+            reason = f"{on_edge:.1%} of the weight is on the edge of the grid, on axis {axis}."
+            return Doubt(reason, _USE_ADAPTED)
+    return None
 
 
 def warn_of_surprises(arena: Arena, worth: Array, source: Source, about: str) -> None:
     """`worth` is the effective size of each row's predictive density."""
-    if errors.known_error(arena.nodes, arena.finite) is None and np.any(
-        few := (worth > 0) & (worth < 5)
-    ):
-        warn(
-            [
-                f"{few.sum():,} of the rows, from {source.round_name(int(few.argmax()))}, lie so far "
-                "in the tail that a few nodes carry their density, which is then likely too low. "
-                "Raise the budget, as in nodes=20_000, or look at those rows as outliers."
-            ],
-            about,
+    few = (worth > 0) & (worth < 5)
+    if errors.known_error(arena.nodes, arena.finite) is None and few.any():
+        reason = (
+            f"{few.sum():,} of the rows, from {source.round_name(int(few.argmax()))}, lie so far "
+            "in the tail that a few nodes carry their density, which is then likely too low."
         )
+        warn(Doubt(reason, "Raise the budget, or look at those rows as outliers."), about)

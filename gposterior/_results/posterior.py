@@ -116,7 +116,8 @@ class Posterior(Displayed):
             result = np.asarray(fn(each(self.nodes.values, np.array)), float)
         if result.shape[:1] != (len(self.nodes),):
             raise ValueError(
-                f"fn must return an array with the {len(self.nodes):,} nodes first, not shape {result.shape}."
+                f"fn must return an array with the {len(self.nodes):,} nodes first, "
+                f"not shape {result.shape}."
             )
         live = self.weights > 0
         mean = np.tensordot(self.weights[live], result[live], 1)
@@ -166,7 +167,7 @@ class Posterior(Displayed):
         }
 
     def log_predictive(self, rows: Any) -> pd.Series:
-        """log E exp(-loss) of each new row: its log predictive density, if the loss is a likelihood's.
+        """log E exp(-loss) of each new row: for a likelihood, its log predictive density.
 
         Args:
             rows: New data in the form of the problem's. For a PyMC model, a dict or DataFrame of
@@ -234,16 +235,16 @@ class Posterior(Displayed):
             None if groups is None else groups[cloud.nodes], cloud.weights, centred
         )
 
-    def _doubts(self) -> list[str]:
+    def _doubts(self, remedy: str | None = None) -> list[str]:
+        """`remedy` stands in for the usual advice on weights, where that cannot be followed."""
         arena, player = self._arena, self._player
         sampled = errors.known_error(self.nodes, arena.finite) != 0
         doubts = [*arena.doubts, *player.doubts(sampled)]
         if sampled:
             width = np.ptp(self.loss_range) if self.loss_range else 1.0
             sharpness = player.sharpness() / width if self.nodes._pedigree.adaptation else 0.0
-            doubts += diagnostics.weight_doubts(
-                self.nodes, arena.finite, self.log_weights, sharpness
-            )
+            if found := diagnostics.weight_doubt(self.nodes, self.log_weights, sharpness):
+                doubts += [found.reason, remedy or found.remedy]
         return doubts
 
     def _display(self) -> Display:

@@ -35,6 +35,7 @@ class Scene:
         starts = np.flatnonzero(np.diff(groups, prepend=-2))
         self.segments = list(map(slice, starts, [*starts[1:], len(groups)]))
         self.segment_groups = groups[starts]
+        self.sampled = (self.segment_groups >= 0).astype(float)
         class_starts = np.cumsum([0, *(len(x.nodes) for x in arena.classes[:-1])])
         self.class_starts = class_starts if arena.classes else None
 
@@ -63,6 +64,8 @@ class Record:
         """The scored loss under the weights: its mean above the round's least, and its variance."""
         self.noise = np.zeros(rounds)
         """The Monte Carlo error of each round's loss, from the replicates."""
+        self.worth = np.empty(rounds)
+        """The effective size, where nodes with exact masses count as free of error."""
         self.bounds: dict[int, float] = {}
         self.class_weights = np.empty((rounds, len(arena.classes)))
         self._by_segment = np.zeros(len(scene.segments))
@@ -86,6 +89,7 @@ class Record:
         total, square, first, second, predicted, clipped = sums.sum(axis=0).tolist()
         excess = first / total
         self.losses[t], self.ess[t] = low + excess, total * total / square
+        self.worth[t] = total * total / (float(sums[:, 1] @ scene.sampled) or 1e-300)
         self.eta[t], self.clipped[t] = player.rate(), clipped / total
         if predicted > 1e-200:
             self.log_scores[t] = math.log(predicted / total) - scene.raw.extremes[row][0]

@@ -65,7 +65,7 @@ class Run(Displayed):
     Examples:
         >>> run = gpo.run(np.tile([[0.0, 1.0], [0.6, 0.4]], (50, 1)), "abnormal")
         >>> round(run.regret(), 2), round(run.bound(), 2)
-        (3.26, 54.44)
+        (1.18, 54.44)
     """
 
     def __init__(
@@ -159,11 +159,9 @@ class Run(Displayed):
     @cached_property
     def _records(self) -> Records:
         again = recorded(self._arena, [self._strategy], self._scoring)[0]
-        with np.errstate(invalid="ignore"):
-            same = np.allclose(
-                again.losses, self.losses, 1e-9, 1e-8 * max(self._player.spread, 1) % 1
-            )
-        if not same or not np.allclose(again._player.totals(), self._player.totals(), 1e-9):
+        pairs = (again.losses, self.losses), (again._player.totals(), self._player.totals())
+        slack = 1e-8 * min(max(self._player.spread, 1), 1e6)
+        if not all(np.allclose(now, then, 1e-9, slack) for now, then in pairs):
             raise ValueError("The table of losses has been changed since this run. Run it again.")
         return again._records
 
@@ -209,26 +207,26 @@ class Run(Displayed):
         if doubts or errors.known_error(arena.nodes, arena.finite) == 0 or not len(self.losses):
             return doubts
         own = self._records[0]
-        if (thin := own.ess < diagnostics.least_round_ess(arena.nodes, arena.finite)).any():
-            t = int(own.ess.argmin())
+        if (thin := own.worth < diagnostics.least_round_ess(arena.nodes, arena.finite)).any():
+            t = int(own.worth.argmin())
             return [
-                f"In {thin.sum():,} rounds the weights rest on few nodes: {own.ess[t]:.0f} in "
-                f"{arena.source.round_name(t)}. Leave out nodes=, or use Nodes.adapt(..., online=True)."
+                f"In {thin.sum():,} rounds the weights rest on few nodes: {own.worth[t]:.0f} in "
+                f"{arena.source.round_name(t)}. Leave out nodes=, or use "
+                "Nodes.adapt(..., online=True)."
             ]
         if not arena.has_bayes or not of_regret:
             return []
-        if found := diagnostics.weight_doubts(arena.nodes, arena.finite, arena.bayes, 0.0):
+        if found := diagnostics.weight_doubt(arena.nodes, arena.bayes, 0.0):
             return [
                 "The terminal Bayesian posterior, which regret is measured against, is doubtful.",
                 *found,
             ]
         regret, error = self.regret("bayes"), self.regret_error("bayes")
-        if error > 0.15 * abs(regret) and error > 0.2 * math.sqrt(
-            np.median(own.variances) * len(self.losses)
-        ):
+        typical = math.sqrt(np.median(own.variances) * len(self.losses))
+        if error > 0.15 * abs(regret) and error > 0.2 * typical:
             return [
-                f"The regret, {regret:.3g} ± {error:.2g}, rests on a few nodes with enormous losses, "
-                "and may be infinite. Set loss_range, or use a tighter prior."
+                f"The regret, {regret:.3g} ± {error:.2g}, rests on a few nodes with enormous "
+                "losses, and may be infinite. Set loss_range, or use a tighter prior."
             ]
         return []
 
@@ -242,7 +240,8 @@ class Run(Displayed):
         table = pd.DataFrame.from_dict(
             rows, "index", columns=["regret", "error", "bound"]
         ).rename_axis(columns="against")
-        title = f"{self._strategy.name} over {len(self.losses):,} rounds: total loss {self.losses.sum():.6g}"
+        title = f"{self._strategy.name} over {len(self.losses):,} rounds: "
+        title += f"total loss {self.losses.sum():.6g}"
         notes = [self.bound_note, *range_note(self._scoring)]
         if "_records" in self.__dict__:
             title += f", log score {self.log_score:.6g}"

@@ -14,6 +14,7 @@ from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
 from gposterior._nodes.arena import Arena
 from gposterior._results import comparators, errors
+from gposterior._results.diagnostics import is_stuck
 from gposterior._results.display import Display, Displayed
 from gposterior._results.posterior import Posterior, range_note
 from gposterior._results.run import Run
@@ -98,7 +99,7 @@ class Selection(Displayed):
         | `prior` | its prior mass, among the classes that were visited |
         | `probability`, `mcse` | its posterior mass, and the Monte Carlo error of that |
         | `log_evidence`, `log_evidence_error` | its own, for `bayes`, `hedge` and `adahedge` |
-        | `regret`, `regret_error` | against its best expert if it is finite, else its Bayesian posterior |
+        | `regret`, `regret_error` | against its best expert, or else its Bayesian posterior |
         | `bound` | the guarantee on that regret, or NaN |
         """
         table = self._terminal_table()
@@ -150,16 +151,10 @@ class Selection(Displayed):
     def _doubts(self) -> list[str]:
         doubts = self._player.doubts(not self._arena.finite)
         for k, (label, share) in enumerate(self.probabilities.items()):
-            if share > _WORTH_CHECKING or (
-                share and self._arena.classes[k].nodes._pedigree.adaptation and self._is_stuck(k)
-            ):
+            if share > _WORTH_CHECKING or (share and is_stuck(self._arena.classes[k].nodes)):
                 found = [x for x in self._within(k)._doubts() if x not in doubts]
                 doubts += [f"In class {label!r}:", *found] if found else []
         return doubts
-
-    def _is_stuck(self, index: int) -> bool:
-        adaptation = self._arena.classes[index].nodes._pedigree.adaptation
-        return bool(adaptation and adaptation.stuck > 2.5)
 
     def _display(self) -> Display:
         table = (

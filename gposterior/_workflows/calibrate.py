@@ -55,7 +55,7 @@ def calibrate(
     Examples:
         >>> losses = np.random.default_rng(1).random((300, 4)) + [0, 0.05, 0.1, 0.1]
         >>> calibration = gpo.calibrate(losses, "hedge", by="log_score")
-        >>> calibration.eta == calibration.table["criterion"].idxmax()
+        >>> print(calibration.eta == calibration.table["criterion"].idxmax())
         True
     """
     strategy, source = Strategy.of(method, None, loss_range), as_source(problem)

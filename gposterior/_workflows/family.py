@@ -1,7 +1,7 @@
 """The classes that `select` is given, read one at a time and checked against each other."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,18 +25,15 @@ class Family:
         self._all_labels: list[Any] | None = None
         if callable(classes):
             self._make = classes
-        elif (
-            isinstance(classes, Iterable)
-            and hasattr(classes, "__len__")
-            and not isinstance(classes, str | pd.DataFrame)
-        ):
+        elif isinstance(classes, Collection) and not isinstance(classes, str | pd.DataFrame):
             checks.whole_number(len(classes), "The number of classes", 0, checks.MAX_CLASSES)
             listed = dict(classes if isinstance(classes, Mapping) else enumerate(classes, 1))
             labels = self._all_labels = list(listed)
             self._make = lambda m: listed[labels[m - 1]]
         else:
             raise TypeError(
-                f"classes must be a list, a dict or a function of m = 1, 2, …, not {type(classes).__name__}."
+                f"classes must be a list, a dict or a function of m = 1, 2, …, "
+                f"not {type(classes).__name__}."
             )
         if max_classes is not None:
             checks.whole_number(max_classes, "max_classes", most=checks.MAX_CLASSES)

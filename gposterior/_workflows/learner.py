@@ -99,7 +99,7 @@ class Learner:
             posterior = Posterior(
                 Arena(self._table, self._nodes), self._strategy, self._player.copy()
             )
-        warn(posterior._doubts(), self._strategy.name)
+        warn(self._stream.doubts() if self._stream else posterior._doubts(), self._strategy.name)
         return posterior
 
     def update(self, losses: Any) -> Any:
@@ -160,7 +160,7 @@ class Learner:
         return paid
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state to a file that `load` opens. An older one is replaced atomically."""
+        """Write the whole state to a file that `load` opens. An old one is replaced atomically."""
         from gposterior._workflows.load import save_learner
 
         save_learner(self, path)

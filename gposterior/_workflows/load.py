@@ -26,10 +26,9 @@ _FUNCTION = "function"
 def _function_probe(strategy: Strategy, rounds: int) -> Any:
     """A few values of the user's functions, by which `load` knows them again."""
     rates = [strategy.eta(t) for t in (1, 2, rounds + 1)] if callable(strategy.eta) else []
-    custom = isinstance(strategy.method, Regularizer)
-    return np.array(
-        [*rates, *(strategy.method._df(np.array([0.1, 1.0, 7.0])) if custom else [])], float
-    )  # type: ignore[union-attr]
+    method = strategy.method
+    slopes = method._df(np.array([0.1, 1.0, 7.0])) if isinstance(method, Regularizer) else ()
+    return np.array([*rates, *slopes], float)
 
 
 def save_learner(learner: Learner, path: Path) -> None:

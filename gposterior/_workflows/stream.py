@@ -23,6 +23,10 @@ from gposterior._problems.source import Source
 from gposterior._results.posterior import Posterior
 
 THIN = 1000.0
+_REMEDY = (
+    "This holds until the nodes are next built anew. It is common in the first rounds if the loss "
+    "has no floor, as with an unknown scale: set loss_range. Later, check with gpo.posterior."
+)
 
 
 class Chunk(NamedTuple):
@@ -147,4 +151,8 @@ class Stream:
         )
         self.player.seat(self.nodes.log_mass, arena.totals(loss_range), extras)
         self.thin = min(THIN, self._ess() / 3)
-        warn(self.posterior()._doubts(), f"{self.strategy.name} after {source.rounds:,} rounds")
+        about = f"{self.strategy.name} after {source.rounds:,} rounds"
+        warn(self.doubts(), about)
+
+    def doubts(self) -> list[str]:
+        return self.posterior()._doubts(remedy=_REMEDY)

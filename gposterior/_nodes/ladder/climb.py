@@ -22,7 +22,7 @@ def worth(pool: RungPool, energy: Energy) -> float:
 
 
 def climb(pool: RungPool, goal: Energy, step: int, last: int) -> bool:
-    """Add rungs of `step` particles, and `last` of them at the goal. False if it is out of reach."""
+    """Add rungs of `step` particles, and `last` of them at the goal. False if out of reach."""
     floor = _OVERLAP * step
     origin: Energy | None = None
     for _ in range(_MOST_RUNGS):

@@ -28,10 +28,10 @@ Energy = dict[Tally, float]
 PRIOR: Energy = {}
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def bootstrap_counts(seed: int, rounds: int) -> Array:
     rows = np.random.default_rng(seed).integers(rounds, size=rounds)
-    return np.bincount(rows, minlength=rounds).astype(float)
+    return np.bincount(rows, minlength=rounds).astype(np.uint8)
 
 
 def counted(counts: Array, losses: Array) -> Array:
@@ -60,11 +60,13 @@ def tallied(source: Source, values: Values, tallies: Iterable[Tally]) -> dict[Ta
     size = count(values)
     found = {tally: np.zeros(size) for tally in tallies if tally != GUIDE}
     ends: dict[LossRange, list[int]] = defaultdict(list)
+    resamples: dict[LossRange, list[int]] = defaultdict(list)
     for tally in sorted(found, key=lambda tally: tally.rounds):
-        if tally.rounds and tally.resample is None:
+        if tally.resample is not None:
+            resamples[tally.loss_range].append(tally.resample)
+        elif tally.rounds:
             ends[tally.loss_range].append(tally.rounds)
     running = {loss_range: np.zeros(size) for loss_range in ends}
-    resampled = [(tally, tally.resample) for tally in found if tally.resample is not None]
 
     start = 0
     for block in source.blocks(values, 0, max((tally.rounds for tally in found), default=0)):
@@ -76,8 +78,10 @@ def tallied(source: Source, values: Values, tallies: Iterable[Tally]) -> dict[Ta
                 losses = block.ranged(loss_range).losses
                 accumulate(losses, running[loss_range], np.array(marks, int) - start, snapshots)
                 found.update(zip((Tally(t, loss_range) for t in marks), snapshots, strict=True))
-        for tally, seed in resampled:
-            counts = bootstrap_counts(seed, tally.rounds)[start:stop]
-            found[tally] += counted(counts, block.ranged(tally.loss_range).losses)
+        for loss_range, seeds in resamples.items():
+            counts = np.array([bootstrap_counts(x, source.rounds)[start:stop] for x in seeds])
+            sums = counted(counts.astype(float), block.ranged(loss_range).losses)
+            for seed, added in zip(seeds, sums, strict=True):
+                found[Tally(source.rounds, loss_range, seed)] += added
         start = stop
     return found

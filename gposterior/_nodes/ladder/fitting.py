@@ -38,7 +38,7 @@ def fit_guide(draws: Array) -> Guide:
 
 
 def fit_moments(points: Array, previous: Affine, distinct: int) -> Affine:
-    """Mean and covariance. What the previous frame does not explain is shrunk as far as it is noise."""
+    """Mean and covariance. What the previous frame does not explain is shrunk, if it is noise."""
     white = previous.whiten(points)[0]
     centre, scale = centre_and_scale(white)
     standard = np.clip((white - centre) / scale, -6, 6)

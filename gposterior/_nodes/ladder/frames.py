@@ -67,7 +67,7 @@ class Affine(Frame):
         return cls(mean, np.diag(scale), np.diag(1 / scale), df)
 
     def refined(self, mean: Array, covariance: Array, df: float) -> "Affine":
-        """The frame with this mean and covariance in the standard coordinates of the present one."""
+        """The frame with this mean and covariance in this one's standard coordinates."""
         root = np.linalg.cholesky(covariance).T
         inverse = linalg.solve_triangular(root, np.eye(len(root)), check_finite=False)
         return Affine(self.restore(mean), root @ self.root, self.inverse @ inverse, df)

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from gposterior._base import checks
 from gposterior._base.progress import report
 from gposterior._base.types import Array, join
-from gposterior._base.workers import spread
+from gposterior._base.workers import Parcel, spread
 from gposterior._kernels.block import LossRange
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
@@ -19,7 +19,7 @@ from gposterior._nodes.ladder.energy import Tally
 from gposterior._nodes.ladder.pool import RungPool
 from gposterior._nodes.ladder.replicate import Effort, Replicate
 from gposterior._nodes.nodes import Nodes
-from gposterior._nodes.pedigree import Adaptation, Pedigree, loss_probe, prior_probe
+from gposterior._nodes.pedigree import Adaptation, Kind, Pedigree, loss_probe, prior_probe
 from gposterior._problems.source import Source
 
 REPLICATES = 4
@@ -84,7 +84,8 @@ class Ladder:
 
     def _each(self, job: str, *arguments: Any) -> None:
         parcels = [source.parcel() for source in self.sources]
-        tasks = [(x, self.log_prior, job, arguments, *parcels) for x in self.replicates]
+        wrapped = Parcel(arguments)  # Parcels can hold users' lambdas, which plain pickle cannot.
+        tasks = [(x, self.log_prior, job, wrapped, *parcels) for x in self.replicates]
         report(share=0.0)
         for at, replicate in enumerate(spread(self.executor, _advance, tasks)):
             replicate.attach(self.sources, self.log_prior)
@@ -96,7 +97,7 @@ class Ladder:
         source, pools = self.sources[index], [x.pools[index] for x in self.replicates]
         grown = [pool for pool in pools if isinstance(pool, RungPool)]
         if not grown:
-            kind = "points" if source.space else "experts"
+            kind: Kind = "points" if source.space else "experts"
             return Nodes._of(pools[0].values, pools[0].log_mass(), Pedigree(kind))
         assert source.space
         values = join([pool.values for pool in grown])
@@ -115,9 +116,11 @@ class Ladder:
         )
         log_mass = np.concatenate([pool.log_mass() for pool in grown]) - math.log(REPLICATES)
         nodes = Nodes._of(values, log_mass, pedigree)
-        nodes._remember(source, {
+        shared = [x for x in grown[0].known if all(x in pool.known for pool in grown)]
+        totals = {
             tally.loss_range: np.concatenate([pool.known[tally] for pool in grown])
-            for tally in grown[0].known
-            if tally == Tally(source.rounds, tally.loss_range) and all(tally in x.known for x in grown)
-        })  # fmt: skip
+            for tally in shared
+            if tally == Tally(source.rounds, tally.loss_range)
+        }
+        nodes._remember(source, totals)
         return nodes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,20 +90,24 @@ class Walkers:
         return float((abs(now.mean(axis=0) - origin.mean(axis=0)) / errors).max()) / seldom
 
     def _schedule(self) -> Iterator[None]:
+        """Makes one move between yields."""
         for span in (*_REFITS, math.inf):
             until = self.moves + span
             yield from self._audition()
             while self.moves < until:
-                yield self._jump(self.best)
-                if self.scout:
-                    yield self._jump(self.scout)
-                if self.best.acceptance < 0.4:
-                    yield self._nudge()
-                    yield self._differ("leap")
-                    yield self._nudge()
-                    yield self._differ("flip")
-                elif self.moves > 4:
-                    yield self._differ("leap")
+                for move in self._cycle():
+                    move()
+                    yield
+
+    def _cycle(self) -> Iterator[Callable[[], None]]:
+        leap, flip = partial(self._differ, "leap"), partial(self._differ, "flip")
+        yield partial(self._jump, self.best)
+        if self.scout:
+            yield partial(self._jump, self.scout)
+        if self.best.acceptance < 0.4:
+            yield from (self._nudge, leap, self._nudge, flip)
+        elif self.moves > 4:
+            yield leap
 
     def _candidates(self) -> Iterator[Proposal | None]:
         distinct = np.sort(

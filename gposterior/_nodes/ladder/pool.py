@@ -1,11 +1,13 @@
 """The nodes of one class in one replicate, and their losses."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
+from gposterior._base.progress import report
 from gposterior._base.types import Array, Values, count, each, named, take
 from gposterior._kernels.weights import log_sum, normalised, resample
 from gposterior._nodes.ladder import fitting
@@ -127,6 +129,7 @@ class RungPool(Pool):
         self.rungs: list[Rung] = []
         self.barren = False
         """A search for a node with a finite loss has failed."""
+        self.scouted = False
         self.first: Energy = PRIOR if exact else {GUIDE: 1.0}
         self.known = {tally: np.empty(0) for tally in self.first}
         self.add_draws(size)
@@ -161,8 +164,8 @@ class RungPool(Pool):
         if len(points) < 10:
             if self.rungs or size > 20_000:
                 raise ValueError(
-                    f"The prior density is zero at all but {len(points)} of {size:,} forward draws. "
-                    "Write the constraint into the distributions, with bounds or a transform."
+                    f"The prior density is zero at all but {len(points)} of {size:,} forward "
+                    "draws. Write the constraint into the distributions, with bounds or a transform."
                 )
             return self.add_draws(size * 8)
         share = len(points) / size
@@ -171,6 +174,16 @@ class RungPool(Pool):
             self.first, len(points), math.log(share), (1 - share) / len(points), 0.0, 0.0, frame
         )
         self._keep(rung, points, self.energy(self.first), *self._describe(points, self.first))
+
+    def scout(self, tally: Tally, size: int) -> None:
+        """A flat loss shows no way down, so look further, and keep the draws if they find one."""
+        if self.scouted or self.totals(tally).min() < self.totals(tally).max():
+            return
+        self.scouted, trial = True, copy.copy(self)
+        trial.source, trial.rungs = self.source, list(self.rungs)
+        trial.add_draws(size)
+        if trial.totals(tally).min() < self.totals(tally).min():
+            vars(self).update(vars(trial))
 
     def add_rung(self, energy: Energy, size: int) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
@@ -182,6 +195,7 @@ class RungPool(Pool):
         hopeless = self.log_prior[chosen].min() - 100 - 2 * self.dimensions
 
         def log_target(points: Array) -> Array:
+            report()
             heights, values = self._evaluate(points)
             live = heights > hopeless
             heights[~live] = -np.inf

@@ -21,7 +21,7 @@ from gposterior._problems.source import Source
 
 _MOST_TRIES = 40
 _MOST_TOP_UPS = 8
-_LARGEST_RUNG = 20_000
+_LARGEST_RUNG = _SCOUTS = 20_000
 _MINOR_CLASS, _NEGLIGIBLE_CLASS = math.log(1e-3), math.log(1e-8)
 
 
@@ -168,6 +168,9 @@ class Replicate:
                 f"{sum(pool.size for pool in self.pools):,} draws from the prior. Check the loss, "
                 "or write its constraints into the prior."
             )
+        for pool in self.pools:
+            if isinstance(pool, RungPool) and tally.rounds and not (online or pool.barren):
+                pool.scout(tally, _SCOUTS)
         for _ in range(_MOST_TRIES):
             follower.seat(self.pools, self.log_prior)
             thin = self._thin(follower, ess, online)

@@ -158,5 +158,6 @@ class Batched:
 
 def _stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """A copy with the rewrites that keep, say, log(sum(exp(x))) from underflowing."""
-    copies = pytensor.graph.basic.clone([], list(outputs), copy_inputs=False, copy_orphans=False)[1]
+    outputs = [x if x.owner else x.copy() for x in outputs]  # `clone` would replace a bare input.
+    copies = pytensor.graph.basic.clone([], outputs, copy_inputs=False, copy_orphans=False)[1]
     return rewrite_graph(copies, include=("canonicalize", "stabilize"), clone=False)

@@ -164,10 +164,11 @@ class Graph:
 
     def _why_no_rounds(self, aligned: bool, lengths: dict[str, int], axes: Any) -> str | None:
         if not aligned:
+            unlike = axes if len(set(lengths.values())) == 1 else lengths
             return (
-                f"its terms do not share a first dimension ({axes if len(set(lengths.values())) == 1 else lengths}), "
-                "so they have no common order. Use gpo.posterior, or make one of them part of the "
-                "prior with Problem.from_pymc(model, loss=[...])."
+                f"its terms do not share a first dimension ({unlike}), so they have no common "
+                "order. Use gpo.posterior, or make one of them part of the prior with "
+                "Problem.from_pymc(model, loss=[...])."
             )
         for name, shape in self.observed_shapes.items():
             if not self.term_shapes[name] and math.prod(shape) > 1:

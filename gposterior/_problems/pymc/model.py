@@ -241,7 +241,7 @@ class ModelLoss(Source):
         except (ValueError, AssertionError, IndexError):
             pass
         raise ValueError(
-            f"The rows give {list(old)}, which is not all that a row's loss depends on. Every array "
-            f"with one entry a row must be a pm.Data (this model has {known}) and be given, and no "
-            "row's loss may read other rows."
+            f"The rows give {list(old)}, which is not all that a row's loss depends on. Every "
+            f"array with one entry a row must be a pm.Data (this model has {known}) and be given, "
+            "and no row's loss may read other rows."
         )

@@ -1,4 +1,4 @@
-"""Two rewrites of a log-likelihood graph: check parameters row by row, and compute some rows only."""
+"""Two rewrites of a log-likelihood: check parameters row by row, and compute some rows only."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -55,7 +55,7 @@ def refuse_unhandled(model: Any) -> None:
 
 
 def _reason(model: Any, variable: Variable, others: list[Variable]) -> str | None:
-    op = variable.owner.op if variable.owner else None
+    op: Any = variable.owner.op if variable.owner else None
     kind = type(op).__name__
     roots = [variable, model.rvs_to_values.get(variable, variable)]
     operations = _operations(roots, others)

@@ -73,7 +73,7 @@ def plot_runs(
         x = [_round_axis(ax, history.index) for ax in (regret, gain, health)][0]
         regret.plot(x, history["regret"], **style)
         gain.plot(x, history["gain"].cumsum(), **style)
-        health.plot(x, history["ess"], **style | {"linewidth": 1.0})
+        health.plot(x, history["ess"], **style)[0].set_linewidth(1.0)
         if len(x) and run._arena.has_bayes and math.isfinite(final := run.bound("bayes")):
             bounds = {t: bound for t, bound in run._records[0].bounds.items() if t} | {
                 len(x): final
@@ -114,13 +114,10 @@ def plot_weights(posterior: Posterior, axes: Any) -> Figure:
     shade, weights = colour(posterior._strategy), posterior.weights
     ordered = np.sort(weights[weights > 0])[::-1]
     ranks = np.unique(np.geomspace(1, len(ordered), _MOST_POINTS).round().astype(int))
-    ranked.loglog(ranks, ordered[ranks - 1], color=shade, marker="." if len(ranks) < 50 else "")
+    limits = max(ordered[-1] / 2, ordered[0] * 1e-6), ordered[0] * 2
+    ranked.set(xlabel="rank", ylabel="weight", xscale="log", yscale="log", ylim=limits)
+    ranked.plot(ranks, ordered[ranks - 1], color=shade, marker="." if len(ranks) < 50 else "")
     ranked.axvline(posterior.ess, color=GREY, linestyle=":")
-    ranked.set(
-        xlabel="rank",
-        ylabel="weight",
-        ylim=(max(ordered[-1] / 2, ordered[0] * 1e-6), ordered[0] * 2),
-    )
     title(ranked, f"Sorted weights: ESS {posterior.ess:,.0f} (dotted)")
 
     k = posterior.diagnostics()["pareto_k"]
@@ -144,16 +141,10 @@ def plot_weights(posterior: Posterior, axes: Any) -> Figure:
 
     heavy = np.flatnonzero(weights > ordered[0] * 1e-6)
     heavy = np.union1d(heavy[:: math.ceil(len(heavy) / _MOST_POINTS)], weights.argmax())
-    against.semilogy(
-        posterior._totals()[heavy],
-        weights[heavy],
-        ".",
-        color=shade,
-        markersize=3,
-        alpha=0.4 if len(heavy) > 100 else 1,
-        rasterized=True,
-    )
-    against.set(xlabel="total loss", ylabel="weight")
+    against.set(xlabel="total loss", ylabel="weight", yscale="log", ylim=limits)
+    dots: dict[str, Any] = {"markersize": 3, "alpha": 0.4 if len(heavy) > 100 else 1}
+    totals = posterior._totals()[heavy]
+    against.plot(totals, weights[heavy], ".", color=shade, rasterized=True, **dots)
     title(against, "Weight against loss")
     return figure
 

@@ -56,7 +56,8 @@ def panels_for(parameters: int) -> tuple[int, float]:
     """How many panels so many parameters take, and how high they are."""
     if parameters > _MOST_INTERVALS:
         raise ValueError(
-            f"A plot holds {_MOST_INTERVALS} parameters, not {parameters:,}. Choose some with var_names."
+            f"A plot holds {_MOST_INTERVALS} parameters, not {parameters:,}. "
+            "Choose some with var_names."
         )
     if parameters <= _MOST_DENSITIES:
         return parameters, 2.3
@@ -112,7 +113,7 @@ def _intervals(ax: Axes, names: list[str], clouds: Mapping[str, Cloud], styles: 
         ).T
         rows = np.arange(len(names)) + 0.7 * ((k + 0.5) / len(clouds) - 0.5)
         style = styles[label]
-        ax.hlines(rows, low, high, style["color"], [style["linestyle"]], linewidth=1.1)
+        ax.hlines(rows, low, high, style["color"], linestyle=style["linestyle"], linewidth=1.1)
         ax.plot(middle, rows, ".", color=style["color"], markersize=4)
     ax.set_yticks(range(len(names)), map(text, names), fontsize=7.5)
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -120,7 +121,7 @@ def _intervals(ax: Axes, names: list[str], clouds: Mapping[str, Cloud], styles: 
 
 
 def _bars(ax: Axes, posteriors: Mapping[str, Posterior], styles: Styles) -> None:
-    heaviest = np.max([x.weights for x in posteriors.values()], axis=0)
+    heaviest = np.array([x.weights for x in posteriors.values()]).max(axis=0)
     shown = np.argsort(-heaviest, kind="stable")[:_MOST_EXPERTS]
     width = 0.8 / len(posteriors)
     for k, (label, posterior) in enumerate(posteriors.items()):

@@ -10,16 +10,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from gposterior._base.progress import report
-from gposterior._base.types import Array, named
+from gposterior._base.types import Array, named, take
 from gposterior._nodes.arena import Arena
 from gposterior._nodes.ladder.energy import bootstrap_counts, counted
 from gposterior._results.cloud import VarNames, columns, quantiles
 from gposterior._workflows.rates.search import FURTHEST, Search
 
-_PILOT = 24
-_ENOUGH = 150
+_PILOT = 60
+_STRIDE = 2**0.75
+_FEW = 8
+_ENOUGH = 100
 """The effective size that tells on which side of an interval's end a point lies."""
 _BATCH_CELLS = 2**25
+_NODES_AT_ONCE = 2048
 _BISECTIONS = 4
 
 
@@ -35,18 +38,15 @@ class Coverage:
 
     def best(self) -> tuple[float, dict[float, float]]:
         """The best rate, and the least coverage among the parameters at every rate tried."""
-        eta = 1.0
-        # At a rate that is far too high every resample needs rungs of its own, so few are tried.
-        while eta > 1 / FURTHEST and self._coverage(eta, self.seeds[:_PILOT]) < self.prob - 0.35:
-            eta /= 3
-        factor = 2.0 if self._covers(eta) else 0.5
+        eta = self._pilot()
+        factor = _STRIDE if self._covers(eta) else 1 / _STRIDE
         while self._covers(eta * factor) == (factor > 1):
             eta *= factor
             if not 1 / FURTHEST < eta < FURTHEST or self._is_hopeless(eta):
                 self.search.doubts.append(
-                    f"Coverage is {self.scores[eta]:.0%} as far as η = {eta:.3g}, and never crosses "
-                    f"{self.prob:.0%}. Name in var_names the parameters that the data determine, "
-                    "and check that the prior does not rule out their estimates."
+                    f"Coverage is {self.scores[eta]:.0%} as far as η = {eta:.3g}, and never "
+                    f"crosses {self.prob:.0%}. Name in var_names the parameters that the data "
+                    "determine, and check that the prior does not rule out their estimates."
                 )
                 return eta, self.scores
         low, high = sorted((eta, eta * factor))
@@ -60,8 +60,42 @@ class Coverage:
             )
         return low, self.scores
 
+    def _pilot(self) -> float:
+        """A rate near the answer, from a few resamples.
+
+        At a rate that is far too high each would need rungs of its own. Without them its interval
+        shrinks to a point and misses, which is all that there is to know.
+        """
+
+        def is_high(eta: float) -> bool:
+            self._prepare(eta)
+            covered = self._judge(eta, self.seeds[:_PILOT])[0]
+            return bool(covered.mean(axis=0).min() < self.prob - 0.03)
+
+        eta = 1.0
+        if is_high(eta):
+            while eta > 1 / FURTHEST and is_high(eta := eta / 3):
+                pass
+        else:
+            while eta < FURTHEST and not is_high(3 * eta):
+                eta *= 3
+        return eta
+
     def _covers(self, eta: float) -> bool:
-        self.scores[eta] = self._coverage(eta, self.seeds)
+        search = self.search
+        self._prepare(eta)
+        covered, worth = self._judge(eta, self.seeds)
+        for share in (3, 9, None) if search.ladder else ():
+            thin = np.flatnonzero(worth < _ENOUGH)
+            if not thin.size or (share and thin.size < _FEW):
+                continue
+            if share:  # One wide cloud serves many resamples for less than a rung each.
+                search.cover([search.at(eta / 3)], share=share)
+            else:
+                search.cover_resamples(eta, [self.seeds[b] for b in thin], 1.5 * _ENOUGH)
+            covered, worth = self._judge(eta, self.seeds)
+        self.thin[eta] = float(np.mean(worth < _ENOUGH / 3))
+        self.scores[eta] = float(covered.mean(axis=0).min())
         return self.scores[eta] >= self.prob
 
     def _is_hopeless(self, eta: float) -> bool:
@@ -69,24 +103,13 @@ class Coverage:
         arena = self.search.arena
         log_weights = arena.terminal(self.search.at(eta)).log_weights()
         change = abs(np.exp(log_weights) - np.exp(arena.nodes.log_mass)).sum()
-        return bool(change < 0.01) if self.scores[eta] < self.prob else len(self.scores) > 20
+        return bool(change < 0.01) if self.scores[eta] < self.prob else len(self.scores) > 8
 
-    def _coverage(self, eta: float, seeds: list[int]) -> float:
+    def _prepare(self, eta: float) -> None:
+        """Cover the rate, and find the loss's minimiser as the centre of a sharper posterior."""
         search = self.search
-        # Resamples scatter about as widely as the posterior, so half the rate covers most.
-        search.cover([search.at(eta), search.at(eta / 2)])
-        self._sharpen(eta)
-        covered, worth = self._judge(eta, seeds)
-        if search.ladder and (thin := np.flatnonzero(worth < _ENOUGH)).size:
-            search.ladder.cover_resamples(search.at(eta), [seeds[b] for b in thin], 2 * _ENOUGH)
-            search.refresh()
-            covered, worth = self._judge(eta, seeds)
-        self.thin[eta] = float(np.mean(worth < _ENOUGH / 3))
-        return float(covered.mean(axis=0).min())
-
-    def _sharpen(self, eta: float) -> None:
-        """The minimiser of the loss, as the centre of a far sharper posterior."""
-        search = self.search
+        # Resamples scatter about as widely as the posterior, so a third of the rate covers most.
+        search.cover([search.at(eta), search.at(eta / 3)])
         beta = search.arena.terminal(search.at(eta)).sharpness()
         if 8 * beta > self._sharpest:
             self._sharpest = 32 * beta
@@ -124,13 +147,18 @@ class Coverage:
         self._kept, rounds = None, arena.source.rounds
         step = max(_BATCH_CELLS // max(len(arena.nodes), rounds), 1)
         for first in range(0, len(seeds), step):
-            counts = np.array(
-                [bootstrap_counts(seed, rounds) for seed in seeds[first : first + step]]
-            )
-            totals, start = np.zeros((len(counts), len(arena.nodes))), 0
-            for block in arena.blocks():
-                losses = block.ranged(self.search.at(1).loss_range).losses
-                totals += counted(counts[:, start : start + len(losses)], losses)
-                start += len(losses)
+            counts = [bootstrap_counts(seed, rounds) for seed in seeds[first : first + step]]
+            totals = self._counted(np.array(counts, float))
             self._kept = arena, totals
             yield from totals
+
+    def _counted(self, counts: Array) -> Array:
+        """A few nodes at a time, so that blocks are tall and their products run at full speed."""
+        arena, loss_range = self.search.arena, self.search.at(1).loss_range
+        totals = np.zeros((len(counts), len(arena.nodes)))
+        for first in range(0, len(arena.nodes), _NODES_AT_ONCE):
+            nodes, start = slice(first, first + _NODES_AT_ONCE), 0
+            for block in arena.source.blocks(take(arena.nodes.values, nodes)):
+                rows = slice(start, start := start + len(block.losses))
+                totals[:, nodes] += counted(counts[:, rows], block.ranged(loss_range).losses)
+        return totals

@@ -49,29 +49,26 @@ class Prequential:
 
     def _widen(self) -> bool:
         """Go on while the best rate is at an edge. False if no best rate was found inside."""
-        last_gain = 0.0
-        while (leader := self._leader()) in ((rates := list(self.records))[0], rates[-1]):
-            factor, neighbour = (0.5, rates[1]) if leader == rates[0] else (2.0, rates[-2])
-            gain = self._cost(neighbour) - self._cost(leader)
-            typical = float(np.median(np.sqrt(self.records[leader].variances)))
-            level = gain < last_gain and gain < 0.01 * max(
-                typical, np.median(abs(np.diff(self.records[leader].losses)))
-            )
-            if level or not 1 / FURTHEST < leader < FURTHEST:
-                advice = "prefers a point estimate" if factor > 1 else "prefers the prior"
-                self.search.doubts.append(
-                    f"The criterion levels off without turning: it is still best at the edge, η = "
-                    f"{leader:.3g}, so it {advice}. Choose the rate by another criterion."
+        costs, doubts, last_gain = list(map(self._cost, self.records)), self.search.doubts, 0.0
+        if min(costs) == max(costs):
+            doubts.append("The criterion is the same at every rate, so it chooses none.")
+            return False
+        while True:
+            rates = list(self.records)
+            edge, neighbour = min(rates[:2], rates[:-3:-1], key=lambda end: self._cost(end[0]))
+            if self._cost(edge) > self._cost(self._leader()):
+                return True
+            gain, kept = self._cost(neighbour) - self._cost(edge), self.records[edge]
+            typical = max(np.median(np.sqrt(kept.variances)), np.median(abs(np.diff(kept.losses))))
+            if gain <= min(last_gain, 0.01 * typical + 1e-9) or not 1 / FURTHEST < edge < FURTHEST:
+                taste = "a point estimate" if edge > neighbour else "the prior"
+                doubts.append(
+                    "The criterion levels off without turning: it is still best at the edge, "
+                    f"η = {edge:.3g}, so it prefers {taste}. Choose the rate by another criterion."
                 )
                 return False
-            last_gain = gain
-            self._try(leader * factor, leader * factor**2)
-        if np.ptp([self._cost(eta) for eta in rates]) == 0:
-            self.search.doubts.append(
-                "The criterion is the same at every rate, so it chooses none."
-            )
-            return False
-        return True
+            factor, last_gain = 2.0 if edge > neighbour else 0.5, gain
+            self._try(edge * factor, edge * factor**2)
 
     def _try_vertex(self) -> None:
         rates = list(self.records)
@@ -91,15 +88,15 @@ class Prequential:
             raise ValueError(f"The {self.by} criterion is infinite at every rate. Set loss_range.")
         if self.skipped > 1:
             doubts.append(
-                f"The expected loss of the first {self.skipped} rounds rests on a few nodes and may "
-                "be infinite, so the criterion leaves those rounds out. To count them, set "
+                f"The expected loss of the first {self.skipped} rounds rests on a few nodes and "
+                "may be infinite, so the criterion leaves those rounds out. To count them, set "
                 "loss_range, use a tighter prior, or calibrate by='log_score'."
             )
         least = diagnostics.least_round_ess(arena.nodes, arena.finite)
         if thin := [eta for eta, kept in self.records.items() if kept.ess.min() < least]:
             doubts.append(
-                f"At {len(thin)} of the rates, such as η = {thin[0]:.3g}, some rounds' weights rest "
-                "on few nodes. Leave out nodes=, so that they adapt to every rate."
+                f"At {len(thin)} of the rates, such as η = {thin[0]:.3g}, some rounds' weights "
+                "rest on few nodes. Leave out nodes=, so that they adapt to every rate."
             )
 
 

@@ -38,12 +38,19 @@ class Search:
         """Exponential weights on the same loss."""
         return replace(BAYES, eta=beta, loss_range=self._strategy.loss_range)
 
-    def cover(self, strategies: Iterable[Strategy], *, online: bool = False) -> None:
+    def cover(
+        self, strategies: Iterable[Strategy], *, online: bool = False, share: float = 1
+    ) -> None:
         if self.ladder:
-            self.ladder.cover(list(strategies), online)
-            self.refresh()
+            self.ladder.cover(list(strategies), online, share)
+            self._refresh()
 
-    def refresh(self) -> None:
+    def cover_resamples(self, eta: float, seeds: list[int], ess: float) -> None:
+        if self.ladder:
+            self.ladder.cover_resamples(self.at(eta), seeds, ess)
+            self._refresh()
+
+    def _refresh(self) -> None:
         if self.ladder and self.ladder.size != len(self.arena.nodes):
             self.arena = Arena.on(self.ladder)
         elif self.ladder:  # The same nodes, which are now known to reach further.

@@ -1,0 +1,29 @@
+# Each target makes its own virtual environment. Choose the interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+bin = .venv-$(1)-$(TAG)/bin
+
+.PHONY: demo test lint docs bench
+.PRECIOUS: .venv-%-$(TAG)/ready
+
+demo: .venv-demo-$(TAG)/ready
+	$(call bin,demo)/gposterior --seed 1 --out demo-output
+
+test: .venv-test-$(TAG)/ready
+	$(call bin,test)/pytest -q -n 2 --dist loadfile
+
+lint: .venv-lint-$(TAG)/ready
+	$(call bin,lint)/ruff check .
+	$(call bin,lint)/ruff format --check .
+	$(call bin,lint)/mypy
+
+docs: .venv-docs-$(TAG)/ready
+	$(call bin,docs)/mkdocs build --strict
+
+bench: .venv-bench-$(TAG)/ready
+	$(call bin,bench)/python -m benchmarks.speed
+
+.venv-%-$(TAG)/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e '.$(if $(filter demo,$*),,[$*])'
+	touch $@

@@ -1,0 +1,107 @@
+"""Problems that several tests and the benchmarks use, with their exact answers."""
+
+import importlib.util
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import gposterior as gpo
+
+ROOT = Path(__file__).resolve().parents[1]
+FTRL = ["bayes", "hedge", "adahedge", "chi2", "abnormal", "carl"]
+METHODS = [*FTRL, "care", "metacare", "normalhedge", "squint", "coinbetting", "chernovvovk"]
+EQUAL_PRIOR_ONLY = ["carl", "care", "metacare"]
+ANY_PRIOR = [name for name in METHODS if name not in EQUAL_PRIOR_ONLY]
+
+ENGEL = {  # b and sigma as (mean, sd), and KL, by quadrature on 70³ points
+    ("bayes", None, None): ((0.9111, 0.0272), (0.4158, 0.0194), 11.18),
+    ("bayes", 0.25, None): ((0.9105, 0.0561), (0.4284, 0.0414), 9.00),
+    ("chi2", 1, None): ((0.885, 0.340), (0.81, 0.28), 3.7),
+    ("abnormal", None, None): ((0.9104, 0.0620), (0.4318, 0.0469), 8.72),
+    ("abnormal", None, (0, 2)): ((1.055, 0.171), (0.3636, 0.0628), 7.06),
+}
+
+
+def outside(name):
+    """A module of reference material that is kept beside the repository, or None."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        return None
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def normal_loss(y, mean, sd):
+    return ((y - mean) / sd) ** 2 / 2 + np.log(sd * math.sqrt(math.tau))
+
+
+def location_loss(x, rows):
+    return normal_loss(np.asarray(rows)[:, None], x, 1.0)
+
+
+def location(y, prior_sd=1.0):
+    return gpo.Problem(stats.norm(0, prior_sd), location_loss, y)
+
+
+def location_evidence(y):
+    return stats.multivariate_normal(cov=np.eye(len(y)) + 1).logpdf(y)
+
+
+def sphere_loss(theta, rows):
+    return ((rows**2).sum(1)[:, None] + (theta**2).sum(1)) / 2 - rows @ theta.T
+
+
+def sphere(dimensions, rounds=200):
+    y = 0.5 + np.random.default_rng(0).standard_normal((rounds, dimensions))
+    return gpo.Problem(stats.norm(np.zeros(dimensions), 1), sphere_loss, y), y
+
+
+def engel_data():
+    table = pd.read_csv(ROOT / "gposterior/_command/engel.csv")
+    return (table - table.mean()) / table.std(ddof=0)
+
+
+def engel_model():
+    import pymc as pm
+
+    data = engel_data()
+    with pm.Model(coords={"household": np.arange(len(data)) + 1001}) as model:
+        income = pm.Data("income", data["income"].to_numpy(), dims="household")
+        food = pm.Data("foodexp", data["foodexp"].to_numpy(), dims="household")
+        a, b, sigma = pm.Normal("a", 0, 2), pm.Normal("b", 0, 2), pm.HalfNormal("sigma", 2)
+        pm.Normal("food", a + b * income, sigma, observed=food, dims="household")
+    return model
+
+
+def regression_loss(theta, rows):
+    return normal_loss(rows["y"][:, None], rows["x"] @ theta["beta"].T, theta["sigma"])
+
+
+def regression(x, y, scale=0.5):
+    prior = {"beta": stats.norm(np.zeros(x.shape[1]), scale), "sigma": stats.halfnorm(0, 1)}
+    return gpo.Problem(prior, regression_loss, {"x": x, "y": y})
+
+
+def regression_evidence(x, y, scale=0.5):
+    """The coefficients integrate in closed form, and sigma by quadrature."""
+    axes, lengths, _ = np.linalg.svd(x, full_matrices=False)
+    sigma, along = np.linspace(0.01, 5, 20_000), axes.T @ y
+    inside = normal_loss(along, 0, np.hypot(sigma[:, None], scale * lengths)).sum(axis=1)
+    across = (len(y) - len(along)) * normal_loss(0, 0, sigma)
+    across += (y @ y - along @ along) / (2 * sigma**2)
+    log_density = stats.halfnorm.logpdf(sigma) - inside - across
+    return special.logsumexp(log_density) + math.log(sigma[1] - sigma[0])
+
+
+def sunspot_lags(order):
+    series = pd.read_csv(ROOT / "examples/data/sunspots.csv")["sunactivity"].to_numpy()
+    series = (series - series.mean()) / series.std()
+    return np.column_stack([series[20 - k : -k] for k in range(1, order + 1)]), series[20:]
+
+
+def sunspot_class(order):
+    return regression(*sunspot_lags(order)) if order <= 20 else None
