@@ -20,7 +20,7 @@ def conjugate_criterion(by, y, eta):
 @pytest.mark.parametrize(("by", "sign"), [("safebayes", 1), ("log_score", -1)])
 @pytest.mark.parametrize("noise", [2, 4])
 def test_prequential_criteria_match_brute_force(by, sign, noise):
-    y = 1 + noise * np.resize([1, -1, 0.5, -0.5], 60)
+    y = noise * np.resize([1.5, -0.5, 1, 0], 60)
     calibration = gpo.calibrate(location(y), by=by, random_seed=0)
     table = calibration.table
     exact = [conjugate_criterion(by, y, eta) for eta in table.index]

@@ -45,7 +45,7 @@ def assert_evidence(post, log_evidence):
         (STANDARD, lambda x, _: np.where(x <= 1, np.inf, 0), 1.5251, 0.4462, -1.841),
         (STANDARD, lambda x, _: np.where(x <= 3.5, np.inf, 0), 3.7514, 0.2386, -8.366),
         (STANDARD, lambda x, _: np.where(x <= 3.5, 30, 0), 3.7514, 0.2386, -8.366),
-        (stats.norm(np.zeros(40), 1), lambda x, _: normal_loss(1, x, 0.5).sum(1), 0.8, 0.4472, -57.22),
+        (stats.norm([0] * 40), lambda x, _: normal_loss(1, x, 0.5).sum(1), 0.8, 0.4472, -57.22),
         (stats.beta(2, 3), lambda x, _: -7 * np.log(x), 0.75, 0.1201, math.log(12 / 495)),
         (stats.poisson(3), lambda k, _: -k * math.log(2), 6, 6**0.5, 3),
     ],

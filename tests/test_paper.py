@@ -39,7 +39,7 @@ def test_the_table_of_regrets(method, tables):
 
 
 def test_coin_betting_on_the_semi_adversarial_losses_until_rounding_takes_over():
-    """Its path there is chaotic: in 1000 digits it ends at 115.02, or at 115.13 if 0.6 is a float."""
+    """Its path is chaotic: in 1000 digits it ends at 115.02, or at 115.13 if 0.6 is a float."""
     losses = environments.semi_adversarial("semi")
     run, early = gpo.run(losses, "coinbetting"), losses[:800]
     expected = (plain.play("coinbetting", early)[:-1] * early).sum(axis=1)

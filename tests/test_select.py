@@ -115,7 +115,7 @@ def test_own_class_weights():
     [
         (lambda: {"a": [[0.0]], "b": [[0.0], [1.0]]}, "Class 'b'.*2 rounds"),
         (lambda: [normal_model([1.0]), normal_model([2.0])], "Class 2.*observations differ"),
-        (lambda: [], "empty"),
+        (list, "empty"),
         (lambda: lambda m: None, "empty"),
         (lambda: lambda m: [[1 / (m - 3)]], "Class 3: ZeroDivisionError"),
         (lambda: [[[0.0]], [[np.nan]]], "Class 2.*NaN"),

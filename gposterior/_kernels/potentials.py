@@ -12,7 +12,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
 from gposterior._base.types import Array
-from gposterior._kernels.vector import at, exp, inlined, kernel, widest_vectors
+from gposterior._kernels.vector import at, exp, inlined, kernel, polynomial, widest_vectors
 
 
 @kernel
@@ -35,17 +35,18 @@ def normalhedge(
         factor[i] = share if share > 0 else 0.0
 
 
-def _erfcx_series() -> tuple[float, ...]:
-    """(x + 4) erfcx(x) is smooth in z = (x - 4)/(x + 4), out to x = ∞. Highest power first."""
+def _erfcx_series() -> tuple[tuple[float, ...], ...]:
+    """(x + 4) erfcx(x) is smooth in z = (x - 4)/(x + 4), out to x = ∞."""
 
     def smooth(z: Array) -> Array:
         x = 4 * (1 + z) / (1 - z)
         return (x + 4) * special.erfcx(x)
 
-    return tuple(Chebyshev.interpolate(smooth, 21).convert(kind=Polynomial).coef[::-1].tolist())
+    series = Chebyshev.interpolate(smooth, 23).convert(kind=Polynomial).coef.tolist()
+    return tuple(series[::2]), tuple(series[1::2])
 
 
-_ERFCX = _erfcx_series()
+_EVEN, _ODD = _erfcx_series()
 
 
 @inlined
@@ -53,10 +54,7 @@ def _erfcx(x: float) -> float:
     """e^(x²) erfc(x) for x ≥ 0."""
     scale = 1 / (x + 4)
     z = (x - 4) * scale
-    series = 0.0
-    for coefficient in _ERFCX:
-        series = series * z + coefficient
-    return series * scale
+    return (polynomial(_EVEN, z * z) + z * polynomial(_ODD, z * z)) * scale
 
 
 @kernel

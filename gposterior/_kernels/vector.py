@@ -64,10 +64,21 @@ def _widest_vectors(_context: Any) -> Any:
 
 widest_vectors: Any = intrinsic(_widest_vectors)
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(1, 13))
 _ROUNDER = 1.5 * 2.0**52
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _SIGNLESS = 2**63 - 1
+
+
+@inlined
+def polynomial(c: tuple[float, ...], x: float) -> float:
+    """c[0] + c[1] x + … + c[11] x¹¹, by Estrin's scheme, whose steps do not wait on each other."""
+    square = x * x
+    fourth = square * square
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * square
+    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * square
+    high = (c[8] + c[9] * x) + (c[10] + c[11] * x) * square
+    return low + (middle + high * fourth) * fourth
 
 
 @inlined
@@ -77,9 +88,7 @@ def exp(x: float) -> float:
     shifted = capped * 1.4426950408889634 + _ROUNDER
     doublings = shifted - _ROUNDER
     rest = capped - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
+    series = 1 + rest * polynomial(_TAYLOR, rest)
     return _from_bits(_bits(series) + (_bits(shifted) << 52)) if x > -708.0 else 0.0
 
 

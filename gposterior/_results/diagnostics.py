@@ -34,7 +34,7 @@ def pareto_k(log_weights: Array) -> float:
     """NaN where the weights have no tail to fit: too few of them, or the largest are tied."""
     from gposterior._results.arviz import fit_pareto_k
 
-    live = log_weights[log_weights > -np.inf]
+    live = log_weights[log_weights > log_weights.max() - 700]
     if len(live) < _FEWEST_FOR_A_TAIL:
         return math.nan
     tail = np.sort(live)[-math.ceil(min(len(live) / 5, 3 * math.sqrt(len(live)))) - 1 :]

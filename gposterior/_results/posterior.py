@@ -156,7 +156,7 @@ class Posterior(Displayed):
     def diagnostics(self) -> dict[str, float]:
         """`ess`, `pareto_k`, `max_weight`, `zero_share` and the number of `nodes`.
 
-        `pareto_k` is NaN where the weights are exact, tied or too few to have a tail.
+        `pareto_k` is NaN where the weights are tied, or too few to have a tail.
         """
         return {
             "ess": self.ess,

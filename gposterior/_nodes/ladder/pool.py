@@ -165,7 +165,7 @@ class RungPool(Pool):
             if self.rungs or size > 20_000:
                 raise ValueError(
                     f"The prior density is zero at all but {len(points)} of {size:,} forward "
-                    "draws. Write the constraint into the distributions, with bounds or a transform."
+                    "draws. Write the constraint into the distributions, as bounds or a transform."
                 )
             return self.add_draws(size * 8)
         share = len(points) / size

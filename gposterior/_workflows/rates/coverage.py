@@ -106,7 +106,7 @@ class Coverage:
         return bool(change < 0.01) if self.scores[eta] < self.prob else len(self.scores) > 8
 
     def _prepare(self, eta: float) -> None:
-        """Cover the rate, and find the loss's minimiser as the centre of a sharper posterior."""
+        """Cover the rate. Find the loss's minimiser as the centre of a sharper posterior."""
         search = self.search
         # Resamples scatter about as widely as the posterior, so a third of the rate covers most.
         search.cover([search.at(eta), search.at(eta / 3)])

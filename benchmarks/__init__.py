@@ -1,0 +1,1 @@
+"""Measurements whose results stand in docs/. Run one with `python -m benchmarks.NAME`."""
