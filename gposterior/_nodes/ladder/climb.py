@@ -21,7 +21,7 @@ def worth(pool: RungPool, energy: Energy) -> float:
     return effective_size(-pool.log_cover - pool.energy(energy))
 
 
-def climb(pool: RungPool, goal: Energy, step: int, last: int) -> bool:
+def climb(pool: RungPool, goal: Energy, step: int, last: int, may_vault: bool = False) -> bool:
     """Add rungs of `step` particles, and `last` of them at the goal. False if out of reach."""
     floor = _OVERLAP * step
     origin: Energy | None = None
@@ -29,6 +29,8 @@ def climb(pool: RungPool, goal: Energy, step: int, last: int) -> bool:
         if worth(pool, goal) >= floor:
             break
         if origin is None:
+            if may_vault and pool.vault(goal, last):
+                return True
             origin = _nearest(pool, goal, floor)
             if not _find_survivors(pool, origin, goal, step):
                 return False
@@ -66,11 +68,10 @@ def _nearest(pool: RungPool, goal: Energy, floor: float) -> Energy:
 
 
 def _spread(log_weights: Array, target: Array, own: Array) -> float:
-    weights = np.exp(normalised(log_weights))
-    live = (weights > 1e-9) & (target < np.inf)
+    live = (log_weights > log_weights.max() - 16) & (target < np.inf)
     if not live.any():
         return math.inf
-    weights, change = weights[live] / weights[live].sum(), target[live] - own[live]
+    weights, change = np.exp(normalised(log_weights[live])), target[live] - own[live]
     with np.errstate(all="ignore"):
         return float(weights @ (change - weights @ change) ** 2)
 

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg, special
@@ -13,6 +14,7 @@ from gposterior._nodes.ladder.frames import SCORES, Affine, Funnel, Guide, Mixtu
 _MOST_PIVOTS = 4
 _SCOUTING = 3.0
 _FUNNEL_DIMENSIONS = 120
+_STENCIL_DIMENSIONS = 250
 
 
 def centre_and_scale(points: Array) -> tuple[Array, Array]:
@@ -81,6 +83,30 @@ def fit_curvature(points: Array, log_target: Array, previous: Affine) -> Affine 
         peak = covariance @ (slope + 2 * dual @ x)
         return previous.refined(mean + scale * peak, covariance * np.outer(scale, scale), 20.0 * d)
     except (np.linalg.LinAlgError, ValueError):  # The target is not concave here.
+        return None
+
+
+def fit_stencil(
+    log_target: Callable[[Array], Array], centre: Array, previous: Affine
+) -> Affine | None:
+    """A Newton step by central differences. It costs d² heights, and owes nothing to particles."""
+    d = len(centre)
+    if d > _STENCIL_DIMENSIONS:
+        return None
+    i, j = np.triu_indices(d, 1)
+    steps = np.vstack([previous.root, previous.root[i] + previous.root[j]])
+    peak = log_target(centre[None])[0]
+    up, down = log_target(centre + steps), log_target(centre - steps)
+    bends = 2 * peak - up - down
+    if not np.isfinite(bends).all():
+        return None
+    precision = np.diag(bends[:d])
+    precision[i, j] = precision[j, i] = (bends[d:] - bends[i] - bends[j]) / 2
+    try:
+        covariance = np.linalg.inv(precision)
+        mean = previous.whiten(centre)[0] + covariance @ (up[:d] - down[:d]) / 2
+        return previous.refined(mean, covariance, 20.0 * d)
+    except np.linalg.LinAlgError:  # The target is not concave here.
         return None
 
 

@@ -1,7 +1,7 @@
 """Metropolis moves that need no gradient, made until the particles forget where they began."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Moved(NamedTuple):
     proposal: Proposal
     log_ratios: Array
     """log(target / proposal) at independent draws from the proposal."""
+    normal: bool
+    """Whether the target is close to a normal distribution."""
 
 
 class _Trial:
@@ -45,10 +47,12 @@ class Walkers:
         heights: Array,
         log_target: LogTarget,
         frame: Affine,
+        guesses: Iterable[Affine | None],
         rng: np.random.Generator,
     ) -> None:
+        """`frame` stood in for an earlier target. `guesses` are tried before any is fitted."""
         self.points, self.heights, self.log_target = points, heights, log_target
-        self.frame, self.rng = frame, rng
+        self.frame, self.guesses, self.rng = frame, iter(guesses), rng
         self.size, self.dimensions = points.shape
         self.moves = 0
         self.steps = {"nudge": 0.6, "leap": 1.0, "flip": 1.0}
@@ -70,7 +74,9 @@ class Walkers:
                 break
         log_ratios = np.concatenate(self.best.log_ratios)
         memory = max(memory, 0.5 if drift > 1.5 else 0.0)
-        return Moved(self.points, self.heights, self.frame, memory, self.best.proposal, log_ratios)
+        proposal = self.best.proposal
+        normal = isinstance(proposal, Affine) and self.best.acceptance > _GOOD_ACCEPTANCE
+        return Moved(self.points, self.heights, self.frame, memory, proposal, log_ratios, normal)
 
     def _marks(self) -> Array:
         centre, scale = self._ruler
@@ -110,6 +116,7 @@ class Walkers:
             yield leap
 
     def _candidates(self) -> Iterator[Proposal | None]:
+        yield from self.guesses
         distinct = np.sort(
             np.unique(self.points @ self.rng.random(self.dimensions), return_index=True)[1]
         )

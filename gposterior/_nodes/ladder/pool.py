@@ -2,21 +2,25 @@
 
 import copy
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from gposterior._base.progress import report
 from gposterior._base.types import Array, Values, count, each, named, take
-from gposterior._kernels.weights import log_sum, normalised, resample
+from gposterior._kernels.weights import effective_size, log_sum, normalised, resample
 from gposterior._nodes.ladder import fitting
 from gposterior._nodes.ladder.energy import GUIDE, PRIOR, Energy, Tally, energy_of, tallied
 from gposterior._nodes.ladder.frames import Affine
-from gposterior._nodes.ladder.moves import Moved, Walkers
+from gposterior._nodes.ladder.moves import LogTarget, Moved, Walkers
+from gposterior._nodes.ladder.rung import Rung, bridge
 from gposterior._problems.source import Source
 
 _KEPT_TALLIES = 12
+_FIT = 0.7
+"""A proposal stands in for a target if its draws are worth this share of their number."""
 
 
 class Pool:
@@ -62,16 +66,15 @@ class Pool:
         return window[start - first : stop - first]
 
 
-class Rung(NamedTuple):
-    energy: Energy
-    size: int
-    log_z: float
-    variance: float
-    """Of `log_z`."""
-    conflict: float
-    """How far two estimates of `log_z` differ beyond reason: an earlier rung missed some mass."""
-    memory: float
-    frame: Affine
+class _Aim(NamedTuple):
+    """What the pool already knows of a new target."""
+
+    at_old: Array
+    log_weights: Array
+    weights: Array
+    by_rung: Array
+    parent: Rung
+    """The rung that holds most of the weight."""
 
 
 def _extended(array: Array, new: Array) -> Array:
@@ -87,30 +90,6 @@ def _extended(array: Array, new: Array) -> Array:
         buffer[:size] = array
     buffer[size:total] = new
     return buffer[:total]
-
-
-def bridge(at_reference: Array, at_target: Array) -> tuple[float, float]:
-    """log Z and its variance, by Bennett's acceptance ratio.
-
-    The arguments are log(target / reference) at the two samples, where the reference is a density
-    times the size of its sample.
-    """
-    size = len(at_target)
-    guess = log_sum(at_reference)
-    if not math.isfinite(guess):
-        return 0.0, math.inf
-    odds = np.concatenate([at_reference, at_target]) + (math.log(size) - guess)
-    odds = odds[odds > -40]
-
-    def surplus(shift: float) -> float:
-        return float(special.expit(odds - shift).sum()) - size
-
-    if not surplus(-20) > 0 > surplus(60):
-        return guess, math.inf
-    shift = optimize.brentq(surplus, -20, 60, xtol=1e-5)
-    shares = special.expit(odds - shift)
-    overlap = float(shares @ (1 - shares)) + 1e-300
-    return guess + shift, max(1 / overlap - 1 / size - 1 / len(at_reference), 1e-3 / size)
 
 
 class RungPool(Pool):
@@ -187,12 +166,62 @@ class RungPool(Pool):
 
     def add_rung(self, energy: Energy, size: int) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
+        aim = self._aim(energy)
+        chosen = resample(aim.weights, size, self.rng.random())
+        log_target = self._log_target(energy, self.log_prior[chosen])
+        heights = self.log_prior[chosen] - aim.at_old[chosen]
+        guesses = self._guesses(aim, log_target)
+        moved = self._mix(self.points[chosen], heights, log_target, aim.parent.frame, guesses)
+        log_prior, values, totals, log_cover = self._describe(moved.points, energy)
+        link = bridge(-aim.at_old - self.log_cover, -energy_of(energy, totals, size) - log_cover)
+        inherited = float(aim.by_rung @ np.sqrt([x.variance for x in self.rungs])) ** 2
+        rung = Rung.of(energy, moved, link, inherited)
+        self._keep(rung, moved.points, aim.at_old, log_prior, values, totals, log_cover)
+
+    def vault(self, energy: Energy, size: int) -> bool:
+        """From one nearly normal target to another, with no rungs between. False if it is not."""
+        aim = self._aim(energy)
+        log_target = self._log_target(energy, self.log_prior[aim.weights.argmax()])
+        with np.errstate(all="ignore"):
+            for guess in filter(None, self._guesses(aim, log_target)):
+                draws = guess.draw(size, self.rng)
+                heights = log_target(draws)
+                log_ratios = heights - guess.log_density(draws)
+                if (ess := effective_size(log_ratios)) > _FIT * size:
+                    break
+            else:
+                return False
+        chosen = resample(np.exp(normalised(log_ratios)), size, self.rng.random())
+        moved = self._mix(draws[chosen], heights[chosen], log_target, guess, [guess])
+        link = log_sum(log_ratios) - math.log(size), 1 / ess - 0.999 / size
+        rung = Rung.of(energy, moved, link, 0.0)
+        self._keep(rung, moved.points, aim.at_old, *self._describe(moved.points, energy))
+        return True
+
+    def _aim(self, energy: Energy) -> _Aim:
         at_old = self.energy(energy)
-        weights = np.exp(normalised(-self.log_cover - at_old))
-        chosen = resample(weights, size, self.rng.random())
+        log_weights = normalised(-self.log_cover - at_old)
+        weights = np.exp(log_weights, out=np.zeros(self.size), where=log_weights > -700)
         by_rung = np.add.reduceat(weights, np.cumsum([0, *(x.size for x in self.rungs[:-1])]))
+        return _Aim(at_old, log_weights, weights, by_rung, self.rungs[int(by_rung.argmax())])
+
+    def _guesses(self, aim: _Aim, log_target: LogTarget) -> Iterator[Affine | None]:
+        """Normal proposals from heights alone, the cheaper first, if the last target was normal.
+
+        One that is fitted to where a few particles lie is too narrow in many dimensions.
+        """
+        if not aim.parent.normal:
+            return
+        wanted = min(4 * self.dimensions + 50, self.size - 1)
+        top = np.argpartition(-aim.log_weights, wanted)[:wanted]
+        top = top[aim.log_weights[top] > -np.inf]
+        heights = self.log_prior[top] - aim.at_old[top]
+        yield fitting.fit_curvature(self.points[top], heights, aim.parent.frame)
+        yield fitting.fit_stencil(log_target, self.points[top].mean(axis=0), aim.parent.frame)
+
+    def _log_target(self, energy: Energy, typical_log_prior: Array) -> LogTarget:
         # Far below any particle's prior density, a loss may overflow or be NaN, and cannot matter.
-        hopeless = self.log_prior[chosen].min() - 100 - 2 * self.dimensions
+        hopeless = typical_log_prior.min() - 100 - 2 * self.dimensions
 
         def log_target(points: Array) -> Array:
             report()
@@ -205,17 +234,15 @@ class RungPool(Pool):
                 heights[live] -= energy_of(energy, totals, count(values))
             return heights
 
-        frame = self.rungs[int(by_rung.argmax())].frame
+        return log_target
+
+    def _mix(
+        self, points: Array, heights: Array, log_target: LogTarget, frame: Affine,
+        guesses: Iterable[Affine | None],
+    ) -> Moved:  # fmt: skip
         with np.errstate(all="ignore"):
-            heights = self.log_prior[chosen] - at_old[chosen]
-            moved = Walkers(self.points[chosen], heights, log_target, frame, self.rng).mix(
-                self.max_moves
-            )
-        log_prior, values, totals, log_cover = self._describe(moved.points, energy)
-        link = bridge(-at_old - self.log_cover, -energy_of(energy, totals, size) - log_cover)
-        inherited = float(by_rung @ np.sqrt([x.variance for x in self.rungs])) ** 2
-        rung = Rung(energy, size, *_constant(link, inherited, moved), moved.memory, moved.frame)
-        self._keep(rung, moved.points, at_old, log_prior, values, totals, log_cover)
+            walkers = Walkers(points, heights, log_target, frame, guesses, self.rng)
+            return walkers.mix(self.max_moves)
 
     def _describe(
         self, points: Array, energy: Energy
@@ -243,27 +270,3 @@ class RungPool(Pool):
         self.known = {x: np.concatenate([old, totals[x]]) for x, old in self.known.items()}
         self.size += rung.size
         self.rungs.append(rung)
-
-
-def _constant(
-    link: tuple[float, float], inherited: float, moved: Moved
-) -> tuple[float, float, float]:
-    """Weigh the link to earlier rungs, whose errors add up, against a bridge to the proposal.
-
-    The proposal's constant is known, so wherever it fits well the errors so far are forgotten.
-    Returns log Z, its variance, and the conflict between the two.
-    """
-    with np.errstate(all="ignore"):
-        at_particles = moved.log_target - moved.proposal.log_density(moved.points)
-    log_draws = math.log(len(moved.log_ratios))
-    anchor = bridge(moved.log_ratios - log_draws, at_particles - log_draws)
-    stale = 2 + 30 * moved.memory**2
-    link_variance = inherited + stale * min(link[1], 10.0)
-    anchor_variance = stale * anchor[1]
-    if not anchor_variance < 0.2:
-        return link[0], link_variance, 0.0
-    difference = anchor[0] - link[0]
-    unexplained = max(abs(difference) - 3 * math.sqrt(link_variance + anchor_variance), 0.0)
-    link_variance += unexplained**2
-    share = link_variance / (link_variance + anchor_variance)
-    return link[0] + share * difference, share * anchor_variance, max(unexplained - 1, 0.0)

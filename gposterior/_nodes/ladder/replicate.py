@@ -182,7 +182,8 @@ class Replicate:
                     top_ups += 1
                     if top_ups % 2 == 0:
                         beta = _where_heaviest(pool, tally, log_weights, beta)
-                climb(pool, {tally: beta}, step, min(max(step, int(1.1 * lack)), _LARGEST_RUNG))
+                last = min(max(step, int(1.1 * lack)), _LARGEST_RUNG)
+                climb(pool, {tally: beta}, step, last, may_vault=online)
         if not online:
             width = np.ptp(tally.loss_range) if tally.loss_range else 1.0
             self.reach = max(self.reach, self._sharpness(follower) / width)
