@@ -146,7 +146,7 @@ def test_a_larger_budget_buys_accuracy():
 
 def test_a_starved_budget_warns():
     with pytest.warns(gpo.ReliabilityWarning, match="Raise the budget"):
-        gpo.posterior(sphere(10)[0], nodes=50, random_seed=0)
+        gpo.posterior(sphere(10)[0], nodes=20, random_seed=0)
 
 
 def test_too_few_moves_warn():

@@ -144,6 +144,27 @@ class Mixture(Proposal):
         return np.logaddexp.reduce(densities + np.log(self.shares)[:, None], axis=0)
 
 
+class Crossed(Proposal):
+    """One proposal for the rows before `split`, and another for the rest."""
+
+    def __init__(self, first: Proposal, second: Proposal, split: int) -> None:
+        self.first, self.second, self.split = first, second, split
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return np.vstack(
+            [self.first.draw(self.split, rng), self.second.draw(size - self.split, rng)]
+        )
+
+    def log_density(self, points: Array) -> Array:
+        head, tail = np.split(points, [self.split])
+        return np.concatenate([self.first.log_density(head), self.second.log_density(tail)])
+
+    def nudge(self, points: Array, step: float, rng: np.random.Generator) -> Array:
+        assert isinstance(self.first, Frame) and isinstance(self.second, Frame)
+        head, tail = np.split(points, [self.split])
+        return np.vstack([self.first.nudge(head, step, rng), self.second.nudge(tail, step, rng)])
+
+
 class Guide(NamedTuple):
     """Independent wide t's: where the ladder starts when it cannot draw from the prior."""
 

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gposterior._base.types import Array
 from gposterior._nodes.ladder import fitting
-from gposterior._nodes.ladder.frames import Affine, Frame, Proposal
+from gposterior._nodes.ladder.frames import Affine, Crossed, Frame, Proposal
 
 LogTarget = Callable[[Array], Array]
 FORGOTTEN = 0.25
 """Once the correlation with the start is below this, as many moves again are made."""
 _GOOD_ACCEPTANCE = 0.75
 _REFITS = (12, 28, 60)
+_LONGEST = {"nudge": 0.55, "leap": 1.0, "flip": 1.0}
+"""A longer nudge is an independent draw, and no better at creeping into the tails."""
 
 
 class Moved(NamedTuple):
@@ -36,6 +38,7 @@ class _Trial:
 
     def __init__(self, proposal: Proposal) -> None:
         self.proposal = proposal
+        self.kind = proposal.first if isinstance(proposal, Crossed) else proposal
         self.acceptance = 0.0
         self.log_ratios: list[Array] = []
 
@@ -54,8 +57,8 @@ class Walkers:
         self.points, self.heights, self.log_target = points, heights, log_target
         self.frame, self.guesses, self.rng = frame, iter(guesses), rng
         self.size, self.dimensions = points.shape
-        self.moves = 0
-        self.steps = {"nudge": 0.6, "leap": 1.0, "flip": 1.0}
+        self.moves, self.split = 0, self.size // 2
+        self.steps = dict(_LONGEST)
         self._ruler = fitting.centre_and_scale(np.column_stack([points, heights]))
 
     def mix(self, most: int) -> Moved:
@@ -75,7 +78,7 @@ class Walkers:
         log_ratios = np.concatenate(self.best.log_ratios)
         memory = max(memory, 0.5 if drift > 1.5 else 0.0)
         proposal = self.best.proposal
-        normal = isinstance(proposal, Affine) and self.best.acceptance > _GOOD_ACCEPTANCE
+        normal = isinstance(self.best.kind, Affine) and self.best.acceptance > _GOOD_ACCEPTANCE
         return Moved(self.points, self.heights, self.frame, memory, proposal, log_ratios, normal)
 
     def _marks(self) -> Array:
@@ -116,16 +119,26 @@ class Walkers:
             yield leap
 
     def _candidates(self) -> Iterator[Proposal | None]:
+        """Each half is moved by a fit to the other. A fit to the particles that it moves pulls
+        them inward, and in 25 dimensions that makes regret too low by a fifth."""
         yield from self.guesses
-        distinct = np.sort(
-            np.unique(self.points @ self.rng.random(self.dimensions), return_index=True)[1]
-        )
         previous = self.frame
-        moments = self.frame = fitting.fit_moments(self.points, previous, len(distinct))
-        yield fitting.fit_curvature(self.points[distinct], self.heights[distinct], previous)
-        yield fitting.fit_funnel(self.points, len(distinct))
-        yield moments
-        yield fitting.fit_mixture(self.points, len(distinct), self.rng)
+        self.frame = fitting.fit_moments(self.points, previous, len(self._distinct(self.points)))
+        head, tail = (self._fits(x, previous) for x in (slice(self.split), slice(self.split, None)))
+        for to_head, to_tail in zip(head, tail, strict=True):
+            if to_head and to_tail:
+                yield Crossed(to_tail, to_head, self.split)
+
+    def _distinct(self, points: Array) -> Array:
+        return np.sort(np.unique(points @ self.rng.random(self.dimensions), return_index=True)[1])
+
+    def _fits(self, half: slice, previous: Affine) -> Iterator[Proposal | None]:
+        points, heights = self.points[half].copy(), self.heights[half].copy()
+        distinct = self._distinct(points)
+        yield fitting.fit_curvature(points[distinct], heights[distinct], previous)
+        yield fitting.fit_funnel(points, len(distinct))
+        yield fitting.fit_moments(points, previous, len(distinct))
+        yield fitting.fit_mixture(points, len(distinct), self.rng)
 
     def _audition(self) -> Iterator[None]:
         """Try proposals, the simplest first, until one is good."""
@@ -135,10 +148,11 @@ class Walkers:
             self._jump(trial)
             ranked = sorted(trials, key=lambda trial: -trial.acceptance)
             self.best = ranked[0]
-            promising = [trial.proposal for trial in ranked if trial.acceptance > 0.005]
-            self.frame = next((x for x in promising if isinstance(x, Affine)), self.frame)
-            self.local = next((x for x in promising if isinstance(x, Frame)), self.frame)
-            self.scout = next((x for x in trials if getattr(x.proposal, "pivots", 0)), None)
+            promising = [x for x in ranked if x.acceptance > 0.005]
+            self.frame = next((x.kind for x in promising if isinstance(x.kind, Affine)), self.frame)
+            frames = [x for x in [*promising, *reversed(trials)] if isinstance(x.kind, Frame)]
+            self.local = cast(Frame | Crossed, frames[0].proposal)
+            self.scout = next((x for x in trials if getattr(x.kind, "pivots", 0)), None)
             self.partners = self.points.copy()
             yield
             if trial.acceptance > _GOOD_ACCEPTANCE:
@@ -161,7 +175,7 @@ class Walkers:
         trial.log_ratios.append(log_ratios)
 
     def _tune(self, move: str, acceptance: float) -> None:
-        self.steps[move] = min(self.steps[move] * math.exp(2 * (acceptance - 0.3)), 1.0)
+        self.steps[move] = min(self.steps[move] * math.exp(2 * (acceptance - 0.3)), _LONGEST[move])
 
     def _nudge(self) -> None:
         proposed = self.local.nudge(self.points, self.steps["nudge"], self.rng)

@@ -77,6 +77,13 @@ class _Aim(NamedTuple):
     """The rung that holds most of the weight."""
 
 
+def _in_families(chosen: Array, rng: np.random.Generator) -> Array:
+    """Shuffled with copies kept together, so that the two halves are alike but unrelated."""
+    nodes, copies = np.unique(chosen, return_counts=True)
+    order = rng.permutation(len(nodes))
+    return np.repeat(nodes[order], copies[order])
+
+
 def _extended(array: Array, new: Array) -> Array:
     """The rows of both, in a buffer that doubles, so that many small additions cost one copy."""
     size, total = len(array), len(array) + len(new)
@@ -167,7 +174,7 @@ class RungPool(Pool):
     def add_rung(self, energy: Energy, size: int) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
         aim = self._aim(energy)
-        chosen = resample(aim.weights, size, self.rng.random())
+        chosen = _in_families(resample(aim.weights, size, self.rng.random()), self.rng)
         log_target = self._log_target(energy, self.log_prior[chosen])
         heights = self.log_prior[chosen] - aim.at_old[chosen]
         guesses = self._guesses(aim, log_target)

@@ -99,7 +99,7 @@ class Coverage:
         return self.scores[eta] >= self.prob
 
     def _is_hopeless(self, eta: float) -> bool:
-        """The posterior is the prior, or has shrunk to nothing, and further rates change nothing."""
+        """The posterior is the prior, or has shrunk to a point, and further rates are alike."""
         arena = self.search.arena
         log_weights = arena.terminal(self.search.at(eta)).log_weights()
         change = abs(np.exp(log_weights) - np.exp(arena.nodes.log_mass)).sum()
