@@ -3,7 +3,7 @@ PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 bin = .venv-$(1)-$(TAG)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs outputs bench
 .PRECIOUS: .venv-%-$(TAG)/ready
 
 demo: .venv-demo-$(TAG)/ready
@@ -19,6 +19,9 @@ lint: .venv-lint-$(TAG)/ready
 
 docs: .venv-docs-$(TAG)/ready
 	$(call bin,docs)/mkdocs build --strict
+
+outputs: .venv-test-$(TAG)/ready
+	$(call bin,test)/python tests/pages.py
 
 bench: .venv-bench-$(TAG)/ready
 	$(call bin,bench)/python -m benchmarks.speed

@@ -80,6 +80,25 @@ def sphere(sizes=(2, 10, 25, 50)):
             row(dimensions, f"`{method}`" + ", η = 1" * bool(eta), *cells, f"{peak:.0f}")
 
 
+def paths():
+    header("parameters", "noise", "exact regret", "found, 3 seeds", "warnings", "seconds")
+    for size in (10, 25, 50):
+        for known in (True, False):
+            problem, regret = problems.online_regression(size, known)
+            runs = [
+                timed(lambda p=problem, s=x: warned(lambda: gpo.run(p, "bayes", random_seed=s)))
+                for x in range(3)
+            ]
+            row(
+                size,
+                "known" if known else "unknown",
+                f"{regret:.1f}",
+                ", ".join(f"{run.regret('bayes') / regret - 1:+.1%}" for (run, _), _ in runs),
+                sum(doubt for (_, doubt), _ in runs),
+                f"{max(seconds for _, seconds in runs):.0f}",
+            )
+
+
 def posteriordb():
     if not (models := problems.outside("posteriordb/models.py")):
         return print("Skipped: posteriordb's models are not beside the repository.")
@@ -173,6 +192,6 @@ def strained():
 
 if __name__ == "__main__":
     describe_machine()
-    for part in (engel, sphere, posteriordb, evidence, errors, strained):
+    for part in (engel, sphere, paths, posteriordb, evidence, errors, strained):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -60,6 +60,37 @@ def sphere(dimensions, rounds=200):
     return gpo.Problem(stats.norm(np.zeros(dimensions), 1), sphere_loss, y), y
 
 
+def online_regression(size, known_noise, rounds=200):
+    """A regression of `size` parameters, and Bayes's exact regret against its terminal posterior.
+
+    Given the noise it is conjugate, so this is a Kalman filter at each point of a grid.
+    """
+    slopes, rng = size - (not known_noise), np.random.default_rng(1)
+    x = rng.standard_normal((rounds, slopes))
+    y = x @ rng.normal(0, 0.4, slopes) + rng.standard_normal(rounds)
+    prior = {"beta": stats.norm(np.zeros(slopes), 0.5)}
+    prior |= {} if known_noise else {"sigma": stats.lognorm(0.4)}
+
+    def loss(theta, rows):
+        sigma = theta.get("sigma", 1.0)
+        return ((rows[:, :1] - rows[:, 1:] @ theta["beta"].T) / sigma) ** 2 / 2 + np.log(sigma)
+
+    log_sigma = np.zeros(1) if known_noise else np.linspace(-2.5, 2.5, 301)
+    noise, log_weights, paid = np.exp(2 * log_sigma), -((log_sigma / 0.4) ** 2) / 2, 0.0
+    means = np.zeros((len(noise), slopes))
+    covariances = np.tile(np.eye(slopes) / 4, (len(noise), 1, 1))
+    for row, target in zip(x, y, strict=True):
+        pull, miss = covariances @ row, target - means @ row
+        total = pull @ row + noise
+        paid += special.softmax(log_weights) @ ((miss**2 + pull @ row) / noise / 2 + log_sigma)
+        log_weights = log_weights - (miss**2 / total + np.log(total)) / 2
+        means += pull * (miss / total)[:, None]
+        covariances -= pull[:, :, None] * pull[:, None] / total[:, None, None]
+    squares = ((y - means @ x.T) ** 2).sum(axis=1) + np.tensordot(covariances, x.T @ x)
+    terminal = special.softmax(log_weights) @ (squares / noise / 2 + rounds * log_sigma)
+    return gpo.Problem(prior, loss, np.c_[y, x]), paid - terminal
+
+
 def engel_data():
     table = pd.read_csv(ROOT / "gposterior/_command/engel.csv")
     return (table - table.mean()) / table.std(ddof=0)

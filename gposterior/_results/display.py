@@ -17,7 +17,7 @@ class Display(NamedTuple):
 
 
 def number(x: float) -> str:
-    return f"{x:.0f}" if 1e3 <= abs(x) < 1e9 else f"{x:.4g}"
+    return f"{x:.0f}" if 1e3 <= abs(x) < 1e9 else f"{x + 0.0:.4g}"
 
 
 def as_text(table: pd.DataFrame, most_rows: int | None = _MOST_ROWS) -> str:

@@ -15,7 +15,8 @@ from matplotlib.ticker import MaxNLocator
 from gposterior._base.types import Array
 from gposterior._results import diagnostics
 from gposterior._results.cloud import VarNames
-from gposterior._results.plots.marginals import Marginals, panels_for
+from gposterior._results.display import number
+from gposterior._results.plots.marginals import Marginals, Styles, panels_for
 from gposterior._results.plots.style import GREY, colour, legend, line_styles, panels, text, title
 from gposterior._results.posterior import Posterior
 
@@ -67,28 +68,13 @@ def plot_runs(
         axes, 3, *((below.panels, below.height) if below else ())
     )
     styles = line_styles({label: run._strategy for label, run in runs.items()})
-    has_bound = False
     for label, run in runs.items():
         history, style = run.history, styles[label]
         x = [_round_axis(ax, history.index) for ax in (regret, gain, health)][0]
         regret.plot(x, history["regret"], **style)
         gain.plot(x, history["gain"].cumsum(), **style)
         health.plot(x, history["ess"], **style)[0].set_linewidth(1.0)
-        if len(x) and run._arena.has_bayes and math.isfinite(final := run.bound("bayes")):
-            bounds = {t: bound for t, bound in run._records[0].bounds.items() if t} | {
-                len(x): final
-            }
-            rounds = np.array(list(bounds)) - 1
-            regret.plot(
-                x[rounds], list(bounds.values()), color=style["color"], linestyle=":", linewidth=1.2
-            )
-            has_bound = True
-    reached = max(
-        float(np.nan_to_num(run.history["regret"].abs().max(), posinf=0)) for run in runs.values()
-    )
-    if regret.get_ylim()[1] > 12 * reached > 0:  # A loose bound would flatten the regrets.
-        regret.set_yscale("symlog", linthresh=10 ** math.ceil(math.log10(reached)), linscale=2)
-        regret.set_ylim(min(1.1 * regret.dataLim.y0, 0), 2 * regret.dataLim.y1)
+    has_bound = _draw_bounds(regret, x, runs, styles)
     title(regret, "Regret against the terminal Bayes posterior")
     title(gain, "Log score gained on Bayes")
     title(
@@ -96,6 +82,8 @@ def plot_runs(
     )
     gain.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     health.set(yscale="log", ylim=(0.9 if run._arena.finite else 10, 1.3 * len(run._arena.nodes)))
+    if run._arena.finite and len(run._arena.nodes) <= 50:
+        health.set(yscale="linear", ylim=(0, 1.05 * len(run._arena.nodes)))
     if least := diagnostics.least_round_ess(run._arena.nodes, run._arena.finite):
         health.set_ylim(bottom=min(10, 0.8 * health.dataLim.y0))
         health.axhspan(health.get_ylim()[0], least, color="#d55e00", alpha=0.1, linewidth=0)
@@ -107,6 +95,26 @@ def plot_runs(
     key = {"bound": {"color": GREY, "linestyle": ":"}} if has_bound else {}
     legend(figure, None if axes is None else gain, styles | key)
     return figure
+
+
+def _draw_bounds(ax: Axes, x: Array, runs: Mapping[str, "Run"], styles: Styles) -> bool:
+    """A bound that would flatten the regrets is given as a number. True if any was drawn."""
+    room, drawn, loose = 6 * abs(np.array(ax.get_ylim())).max(), False, []
+    for label, run in runs.items():
+        if not (len(x) and run._arena.has_bayes and math.isfinite(final := run.bound("bayes"))):
+            continue
+        shade = styles[label]["color"]
+        if final > room:
+            loose.append((f"↑ {text(label)}'s bound: {number(final)}", shade))
+            continue
+        bounds = {t: bound for t, bound in run._records[0].bounds.items() if t} | {len(x): final}
+        ax.plot(x[np.array(list(bounds)) - 1], list(bounds.values()), ":", color=shade, lw=1.2)
+        drawn = True
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.07 * len(loose) * (high - low))
+    for line, (words, shade) in enumerate(loose):
+        ax.text(0.02, 0.95 - 0.065 * line, words, transform=ax.transAxes, color=shade, fontsize=8)
+    return drawn
 
 
 def plot_weights(posterior: Posterior, axes: Any) -> Figure:
@@ -241,6 +249,8 @@ def plot_calibration(calibration: "Calibration", var_names: VarNames, axes: Any)
     for ax in (first, *rest):
         ax.axvline(calibration.eta, color="#d55e00", linestyle=":")
         ax.set_xscale("log", base=2)
+        if rates.max() < 8 * rates.min():
+            ax.xaxis.set_major_locator(MaxNLocator(5))
         ax.xaxis.set_major_formatter("{x:.3g}")
         ax.set_xlabel(f"η (chosen: {calibration.eta:.3g})" if ax is first else "η")
     return figure

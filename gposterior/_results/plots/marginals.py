@@ -82,6 +82,7 @@ def _density(x: Array, weights: Array) -> tuple[Array, Array]:
 
 def _densities(ax: Axes, name: str, clouds: Mapping[str, Cloud], styles: Styles) -> None:
     ends = []
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     for k, (label, cloud) in enumerate(clouds.items()):
         x, style = cloud.columns[name].astype(float), styles[label]
         ends.append(quantiles(x, cloud.weights, [0.005, 0.5, 0.995], smooth=False))
