@@ -19,6 +19,7 @@ from gposterior._nodes.ladder.rung import Rung, bridge
 from gposterior._problems.source import Source
 
 _KEPT_TALLIES = 12
+_FEW_DIMENSIONS = 8
 _FIT = 0.7
 """A proposal stands in for a target if its draws are worth this share of their number."""
 
@@ -188,6 +189,8 @@ class RungPool(Pool):
     def vault(self, energy: Energy, size: int) -> bool:
         """From one nearly normal target to another, with no rungs between. False if it is not."""
         aim = self._aim(energy)
+        if not aim.parent.normal:
+            return False
         log_target = self._log_target(energy, self.log_prior[aim.weights.argmax()])
         with np.errstate(all="ignore"):
             for guess in filter(None, self._guesses(aim, log_target)):
@@ -213,18 +216,21 @@ class RungPool(Pool):
         return _Aim(at_old, log_weights, weights, by_rung, self.rungs[int(by_rung.argmax())])
 
     def _guesses(self, aim: _Aim, log_target: LogTarget) -> Iterator[Affine | None]:
-        """Normal proposals from heights alone, the cheaper first, if the last target was normal.
+        """Normal proposals from heights alone, the cheaper first.
 
-        One that is fitted to where a few particles lie is too narrow in many dimensions.
+        In many dimensions they fit far better than one from where a few particles lie.
         """
-        if not aim.parent.normal:
-            return
-        wanted = min(4 * self.dimensions + 50, self.size - 1)
-        top = np.argpartition(-aim.log_weights, wanted)[:wanted]
-        top = top[aim.log_weights[top] > -np.inf]
-        heights = self.log_prior[top] - aim.at_old[top]
-        yield fitting.fit_curvature(self.points[top], heights, aim.parent.frame)
-        yield fitting.fit_stencil(log_target, self.points[top].mean(axis=0), aim.parent.frame)
+        frame, normal = aim.parent.frame, aim.parent.normal
+        if normal:
+            wanted = min(4 * self.dimensions + 50, self.size - 1)
+            top = np.argpartition(-aim.log_weights, wanted)[:wanted]
+            top = top[aim.log_weights[top] > -np.inf]
+            heights = self.log_prior[top] - aim.at_old[top]
+            yield fitting.fit_curvature(self.points[top], heights, frame)
+        if normal or self.dimensions > _FEW_DIMENSIONS:
+            heavy = np.flatnonzero(aim.weights > 1e-4 * aim.weights.max())
+            centre = np.average(self.points[heavy], axis=0, weights=aim.weights[heavy])
+            yield fitting.fit_stencil(log_target, centre, frame)
 
     def _log_target(self, energy: Energy, typical_log_prior: Array) -> LogTarget:
         # Far below any particle's prior density, a loss may overflow or be NaN, and cannot matter.
