@@ -10,6 +10,7 @@ from problems import (
     location,
     location_evidence,
     normal_loss,
+    online_regression,
     outside,
     regression,
     regression_evidence,
@@ -147,6 +148,22 @@ def test_a_larger_budget_buys_accuracy():
 def test_a_starved_budget_warns():
     with pytest.warns(gpo.ReliabilityWarning, match="Raise the budget"):
         gpo.posterior(sphere(10)[0], nodes=20, random_seed=0)
+
+
+def test_a_path_of_funnels_is_not_biased_by_its_own_proposals():
+    problem, regret = online_regression(20, known_noise=False, rounds=30)
+    assert gpo.run(problem, "bayes", random_seed=0).regret("bayes") == pytest.approx(regret, 0.1)
+
+
+def test_a_correlated_normal_path_in_many_dimensions():
+    problem, regret = online_regression(30, known_noise=True, rounds=60)
+    assert gpo.run(problem, "bayes", random_seed=0).regret("bayes") == pytest.approx(regret, 0.03)
+
+
+def test_a_path_that_no_proposal_fits_warns(monkeypatch):
+    monkeypatch.setattr("gposterior._nodes.ladder.moves._POOR_ACCEPTANCE", 1.1)
+    with pytest.warns(gpo.ReliabilityWarning, match="could hardly fit"):
+        gpo.run(sphere(15, rounds=30)[0], "bayes", random_seed=0)
 
 
 def test_too_few_moves_warn():

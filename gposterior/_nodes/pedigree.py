@@ -25,6 +25,8 @@ class Adaptation(NamedTuple):
     """The sharpest posterior that was covered, as a rate on the raw loss."""
     losses: Array
     """A `loss_probe` of the problem that the nodes were adapted to."""
+    strained: float = 0.0
+    """How many of a replicate's rungs were small, and fitted by no proposal."""
 
 
 class Pedigree(NamedTuple):

@@ -78,6 +78,19 @@ def is_stuck(nodes: Nodes) -> bool:
     return adaptation is not None and adaptation.stuck > 2.5
 
 
+def path_doubt(nodes: Nodes) -> Doubt | None:
+    """The rungs of a path are small, and the replicates share the bias that this can bring."""
+    adaptation = nodes._pedigree.adaptation
+    if adaptation is None or adaptation.strained < 5:
+        return None
+    return Doubt(
+        "Some rounds' posteriors have a shape that the ladder could hardly fit, such as a funnel "
+        "in many dimensions, so the losses and regret may be too low, by a tenth or more. The "
+        "final posterior is not affected.",
+        _RAISE_BUDGET,
+    )
+
+
 def _ladder_doubt(nodes: Nodes, weights: Array, sharpness: float) -> Doubt | None:
     groups, adaptation = nodes._pedigree.groups, nodes._pedigree.adaptation
     if groups is None or adaptation is None:

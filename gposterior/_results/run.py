@@ -214,6 +214,8 @@ class Run(Displayed):
                 f"{arena.source.round_name(t)}. Leave out nodes=, or use "
                 "Nodes.adapt(..., online=True)."
             ]
+        if found := diagnostics.path_doubt(arena.nodes):
+            return list(found)
         if not arena.has_bayes or not of_regret:
             return []
         if found := diagnostics.weight_doubt(arena.nodes, arena.bayes, 0.0):

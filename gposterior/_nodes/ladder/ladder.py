@@ -109,6 +109,7 @@ class Ladder:
             ),
             reach=max(x.reach for x in self.replicates),
             losses=loss_probe(source, values),
+            strained=float(np.mean([sum(rung.strained for rung in x.rungs) for x in grown])),
         )
         groups = np.repeat(np.arange(REPLICATES, dtype=np.int8), [pool.size for pool in grown])
         pedigree = Pedigree(

@@ -14,7 +14,7 @@ from gposterior._nodes.ladder.frames import Affine, Crossed, Frame, Proposal
 LogTarget = Callable[[Array], Array]
 FORGOTTEN = 0.25
 """Once the correlation with the start is below this, as many moves again are made."""
-_GOOD_ACCEPTANCE = 0.75
+_GOOD_ACCEPTANCE, _POOR_ACCEPTANCE = 0.75, 0.12
 _REFITS = (12, 28, 60)
 _LONGEST = {"nudge": 0.55, "leap": 1.0, "flip": 1.0}
 """A longer nudge is an independent draw, and no better at creeping into the tails."""
@@ -31,6 +31,8 @@ class Moved(NamedTuple):
     """log(target / proposal) at independent draws from the proposal."""
     normal: bool
     """Whether the target is close to a normal distribution."""
+    strained: bool
+    """No proposal fitted, and the particles are too few to hold the target's tails."""
 
 
 class _Trial:
@@ -79,7 +81,10 @@ class Walkers:
         memory = max(memory, 0.5 if drift > 1.5 else 0.0)
         proposal = self.best.proposal
         normal = isinstance(self.best.kind, Affine) and self.best.acceptance > _GOOD_ACCEPTANCE
-        return Moved(self.points, self.heights, self.frame, memory, proposal, log_ratios, normal)
+        strained = self.best.acceptance < _POOR_ACCEPTANCE and self.size < 20 * self.dimensions
+        return Moved(
+            self.points, self.heights, self.frame, memory, proposal, log_ratios, normal, strained
+        )
 
     def _marks(self) -> Array:
         centre, scale = self._ruler

@@ -24,13 +24,15 @@ class Rung(NamedTuple):
     memory: float
     frame: Affine
     normal: bool = False
+    strained: bool = False
 
     @classmethod
     def of(
         cls, energy: Energy, moved: Moved, link: tuple[float, float], inherited: float
     ) -> "Rung":
         constant = _constant(link, inherited, moved)
-        return cls(energy, len(moved.points), *constant, moved.memory, moved.frame, moved.normal)
+        traits = moved.memory, moved.frame, moved.normal, moved.strained
+        return cls(energy, len(moved.points), *constant, *traits)
 
 
 def bridge(at_reference: Array, at_target: Array) -> tuple[float, float]:
