@@ -12,6 +12,8 @@ from gposterior._nodes.ladder.pool import RungPool
 
 _OVERLAP = 0.3
 """A rung is added where the pool is still worth this share of a rung's particles."""
+_NEAR = 0.15
+"""Rungs with at least this share of the goal's rate shape its tails, and wait for stragglers."""
 _MOST_RUNGS = 600
 _FEW_SURVIVORS = 30
 _MOST_DRAWS = 2**18
@@ -21,15 +23,18 @@ def worth(pool: RungPool, energy: Energy) -> float:
     return effective_size(-pool.log_cover - pool.energy(energy))
 
 
-def climb(pool: RungPool, goal: Energy, step: int, last: int, may_vault: bool = False) -> bool:
-    """Add rungs of `step` particles, and `last` of them at the goal. False if out of reach."""
+def climb(pool: RungPool, goal: Energy, step: int, last: int, online: bool = False) -> bool:
+    """Add rungs of `step` particles, and `last` of them at the goal. False if out of reach.
+
+    A path has many goals whose errors average out, so `online` rungs are made more cheaply.
+    """
     floor = _OVERLAP * step
     origin: Energy | None = None
     for _ in range(_MOST_RUNGS):
         if worth(pool, goal) >= floor:
             break
         if origin is None:
-            if may_vault and pool.vault(goal, last):
+            if online and pool.vault(goal, last):
                 return True
             origin = _nearest(pool, goal, floor)
             if not _find_survivors(pool, origin, goal, step):
@@ -38,10 +43,11 @@ def climb(pool: RungPool, goal: Energy, step: int, last: int, may_vault: bool = 
         if not keep:
             break
         origin = blend(origin, goal, keep, take)
-        pool.add_rung(origin, step)
+        near = sum(origin.values()) >= _NEAR * sum(goal.values())
+        pool.add_rung(origin, step, patient=near and not online)
     else:
         return False
-    pool.add_rung(goal, last)
+    pool.add_rung(goal, last, patient=not online)
     return True
 
 

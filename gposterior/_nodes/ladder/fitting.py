@@ -70,7 +70,7 @@ def fit_curvature(points: Array, log_target: Array, previous: Affine) -> Affine 
         mean, scale = white.mean(axis=0), white.std(axis=0)
         x = (white - mean) / scale
         terms = np.hstack([np.ones((size, 1)), x, x * x])
-        fitted = linalg.solve(terms.T @ terms, terms.T @ heights, assume_a="pos")
+        fitted = linalg.cho_solve(linalg.cho_factor(terms.T @ terms), terms.T @ heights)
         slope, precision = fitted[1 : d + 1], np.diag(-2 * fitted[d + 1 :])
 
         coefficients = (d + 1) * (d + 2) // 2

@@ -15,6 +15,7 @@ LogTarget = Callable[[Array], Array]
 FORGOTTEN = 0.25
 """Once the correlation with the start is below this, as many moves again are made."""
 _GOOD_ACCEPTANCE, _POOR_ACCEPTANCE = 0.75, 0.12
+_JUMPS, _STRAGGLERS, _PATIENCE = 2, 0.003, 120
 _REFITS = (12, 28, 60)
 _LONGEST = {"nudge": 0.55, "leap": 1.0, "flip": 1.0}
 """A longer nudge is an independent draw, and no better at creeping into the tails."""
@@ -60,11 +61,15 @@ class Walkers:
         self.frame, self.guesses, self.rng = frame, iter(guesses), rng
         self.size, self.dimensions = points.shape
         self.moves, self.split = 0, self.size // 2
-        self.steps = dict(_LONGEST)
+        self.steps, self.jumps = dict(_LONGEST), np.zeros(self.size, int)
         self._ruler = fitting.centre_and_scale(np.column_stack([points, heights]))
 
-    def mix(self, most: int) -> Moved:
-        """Particles that drift were not from the target, so the fit and the count start again."""
+    def mix(self, most: int, patient: bool) -> Moved:
+        """Particles that drift were not from the target, so the fit and the count start again.
+
+        If `patient`, it also waits for stragglers. They sit in a tail that the proposal seldom
+        reaches, and are too few to show in a correlation; the tail fills as slowly as they leave.
+        """
         while True:
             origin, began = self._marks(), self.moves
             enough, memory, drift = math.inf, 1.0, 0.0
@@ -72,7 +77,8 @@ class Walkers:
                 self.moves += 1
                 if enough == math.inf and (memory := self._memory(origin)) < FORGOTTEN:
                     enough, memory = 2 * self.moves - began, 0.0
-                if self.moves >= min(enough, most):
+                waiting = patient and self.moves < _PATIENCE and self._straggle()
+                if self.moves >= most or (self.moves >= enough and not waiting):
                     break
             drift = self._drift(origin)
             if drift < 1 or self.moves >= most:
@@ -85,6 +91,9 @@ class Walkers:
         return Moved(
             self.points, self.heights, self.frame, memory, proposal, log_ratios, normal, strained
         )
+
+    def _straggle(self) -> bool:
+        return bool(np.mean(self.jumps < _JUMPS) > _STRAGGLERS)
 
     def _marks(self) -> Array:
         centre, scale = self._ruler
@@ -163,7 +172,7 @@ class Walkers:
             if trial.acceptance > _GOOD_ACCEPTANCE:
                 return
 
-    def _consider(self, proposed: Array, under: Proposal | None) -> tuple[float, Array]:
+    def _consider(self, proposed: Array, under: Proposal | None) -> tuple[Array, Array]:
         """One Metropolis step with a move that is reversible `under` a proposal, or symmetric."""
         heights = self.log_target(proposed)
         new, old = heights, self.heights
@@ -172,14 +181,17 @@ class Walkers:
             new = np.where(np.isfinite(new), new, -np.inf)
         accepted = new - old > -self.rng.standard_exponential(self.size)
         self.points[accepted], self.heights[accepted] = proposed[accepted], heights[accepted]
-        return float(accepted.mean()), new
+        return accepted, new
 
     def _jump(self, trial: _Trial) -> None:
         draws = trial.proposal.draw(self.size, self.rng)
-        trial.acceptance, log_ratios = self._consider(draws, trial.proposal)
+        accepted, log_ratios = self._consider(draws, trial.proposal)
+        self.jumps += accepted
+        trial.acceptance = float(accepted.mean())
         trial.log_ratios.append(log_ratios)
 
-    def _tune(self, move: str, acceptance: float) -> None:
+    def _tune(self, move: str, accepted: Array) -> None:
+        acceptance = accepted.mean()
         self.steps[move] = min(self.steps[move] * math.exp(2 * (acceptance - 0.3)), _LONGEST[move])
 
     def _nudge(self) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from gposterior._kernels.weights import effective_size, log_sum, normalised, res
 from gposterior._nodes.ladder import fitting
 from gposterior._nodes.ladder.energy import GUIDE, PRIOR, Energy, Tally, energy_of, tallied
 from gposterior._nodes.ladder.frames import Affine
-from gposterior._nodes.ladder.moves import LogTarget, Moved, Walkers
+from gposterior._nodes.ladder.moves import LogTarget, Walkers
 from gposterior._nodes.ladder.rung import Rung, bridge
 from gposterior._problems.source import Source
 
@@ -172,14 +172,17 @@ class RungPool(Pool):
         if trial.totals(tally).min() < self.totals(tally).min():
             vars(self).update(vars(trial))
 
-    def add_rung(self, energy: Energy, size: int) -> None:
+    def add_rung(self, energy: Energy, size: int, patient: bool = False) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
         aim = self._aim(energy)
         chosen = _in_families(resample(aim.weights, size, self.rng.random()), self.rng)
         log_target = self._log_target(energy, self.log_prior[chosen])
         heights = self.log_prior[chosen] - aim.at_old[chosen]
         guesses = self._guesses(aim, log_target)
-        moved = self._mix(self.points[chosen], heights, log_target, aim.parent.frame, guesses)
+        with np.errstate(all="ignore"):
+            start = self.points[chosen], heights
+            walkers = Walkers(*start, log_target, aim.parent.frame, guesses, self.rng)
+            moved = walkers.mix(self.max_moves, patient)
         log_prior, values, totals, log_cover = self._describe(moved.points, energy)
         link = bridge(-aim.at_old - self.log_cover, -energy_of(energy, totals, size) - log_cover)
         inherited = float(aim.by_rung @ np.sqrt([x.variance for x in self.rungs])) ** 2
@@ -201,8 +204,11 @@ class RungPool(Pool):
                     break
             else:
                 return False
-        chosen = resample(np.exp(normalised(log_ratios)), size, self.rng.random())
-        moved = self._mix(draws[chosen], heights[chosen], log_target, guess, [guess])
+            chosen = _in_families(
+                resample(np.exp(normalised(log_ratios)), size, self.rng.random()), self.rng
+            )
+            walkers = Walkers(draws[chosen], heights[chosen], log_target, guess, [guess], self.rng)
+            moved = walkers.mix(self.max_moves, patient=False)
         link = log_sum(log_ratios) - math.log(size), 1 / ess - 0.999 / size
         rung = Rung.of(energy, moved, link, 0.0)
         self._keep(rung, moved.points, aim.at_old, *self._describe(moved.points, energy))
@@ -248,14 +254,6 @@ class RungPool(Pool):
             return heights
 
         return log_target
-
-    def _mix(
-        self, points: Array, heights: Array, log_target: LogTarget, frame: Affine,
-        guesses: Iterable[Affine | None],
-    ) -> Moved:  # fmt: skip
-        with np.errstate(all="ignore"):
-            walkers = Walkers(points, heights, log_target, frame, guesses, self.rng)
-            return walkers.mix(self.max_moves)
 
     def _describe(
         self, points: Array, energy: Energy

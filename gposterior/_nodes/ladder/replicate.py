@@ -183,7 +183,7 @@ class Replicate:
                     if top_ups % 2 == 0:
                         beta = _where_heaviest(pool, tally, log_weights, beta)
                 last = min(max(step, int(1.1 * lack)), _LARGEST_RUNG)
-                climb(pool, {tally: beta}, step, last, may_vault=online)
+                climb(pool, {tally: beta}, step, last, online)
         if not online:
             width = np.ptp(tally.loss_range) if tally.loss_range else 1.0
             self.reach = max(self.reach, self._sharpness(follower) / width)

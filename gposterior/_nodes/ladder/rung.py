@@ -30,9 +30,9 @@ class Rung(NamedTuple):
     def of(
         cls, energy: Energy, moved: Moved, link: tuple[float, float], inherited: float
     ) -> "Rung":
-        constant = _constant(link, inherited, moved)
+        log_z, variance, conflict = _constant(link, inherited, moved)
         traits = moved.memory, moved.frame, moved.normal, moved.strained
-        return cls(energy, len(moved.points), *constant, *traits)
+        return cls(energy, len(moved.points), log_z, variance, conflict, *traits)
 
 
 def bridge(at_reference: Array, at_target: Array) -> tuple[float, float]:
