@@ -16,6 +16,7 @@ UNIT = [
 ]
 UNBOUNDED = [
     *((name, "adaptive") for name in ("bayes", "chi2", "abnormal", HELLINGER)),
+    ("adahedge", None),
     ("chi2", 0.3),
     ("chi2", lambda t: 1 / t),
 ]

@@ -214,6 +214,40 @@ def test_a_faulty_loss_is_named(loss, message):
             gpo.posterior(gpo.Problem(STANDARD, loss, [1.0, 2.0]), nodes=nodes)
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, y: (y[:, None] - x) ** 2 / len(y),
+        lambda x, y: (y[:, None] - y.mean() - x) ** 2,
+        lambda x, y: (y[:, None] - x + x.mean()) ** 2,
+    ],
+)
+def test_a_loss_that_depends_on_its_block_is_refused(loss):
+    problem = gpo.Problem(STANDARD, loss, np.random.default_rng(0).normal(size=400))
+    with pytest.raises(ValueError, match="that row and that value alone"):
+        gpo.posterior(problem, random_seed=0)
+
+
+def test_a_loss_in_single_precision_is_not_taken_for_one_that_depends_on_its_block():
+    def loss(x, y):
+        return (np.float32(y)[:, None] - np.float32(x)) ** 2 / 2 * (1 + 1e-6 * len(y))
+
+    assert_moments(gpo.posterior(gpo.Problem(STANDARD, loss, [1, 2, 3]), random_seed=0), 1.5, 0.5)
+
+
+def test_near_misses_are_told_what_to_pass():
+    problem = location([1.0, 2.0])
+    post = gpo.posterior(problem, nodes=gpo.Nodes.grid(problem, 100))
+    with pytest.raises(TypeError, match="use select"):
+        gpo.compare({"a": problem, "b": problem})
+    with pytest.raises(TypeError, match="Pass the model"):
+        gpo.posterior(post.to_arviz())
+    with pytest.raises(TypeError, match="Pass columns in a dict"):
+        gpo.Problem(STANDARD, np.add, (np.ones(5), np.ones(5)))
+    with pytest.raises(ValueError, match=r"must return \(rows, nodes\)"):
+        gpo.posterior(gpo.Problem(STANDARD, np.subtract, [1.0, 2.0]))
+
+
 def test_a_function_that_writes_into_its_arguments_damages_nothing():
     def loss(x, rows):
         result = (rows[:, None] - x) ** 2 / 2

@@ -88,6 +88,16 @@ def test_named_experts_are_matched_by_label():
     learner = gpo.Learner("bayes", ["ann", "bob"])
     learner.update(pd.Series({"bob": 0.0, "ann": 1.0}))
     assert learner.posterior.summary()["weight"].idxmax() == "bob"
+    with pytest.raises(ValueError, match=r"Unknown: \['bbo'\]. Missing: \['bob'\]"):
+        learner.update(pd.Series({"bbo": 0.0, "ann": 1.0}))
+
+
+def test_incomplete_rows_for_a_model_are_named(engel):
+    learner = gpo.Learner("bayes", engel, random_seed=0)
+    with pytest.raises(ValueError, match="'foodexp' is NaN in new row 1"):
+        learner.observe({"income": [0.0, 1.0], "foodexp": [0.0, np.nan]})
+    with pytest.raises(ValueError, match=r"lack \['foodexp'\]"):
+        learner.observe({"income": [0.0, 1.0]})
 
 
 def traced(work):

@@ -311,3 +311,23 @@ def test_posteriordb(name, log_evidence):
     assert (abs(summary["mean"] - mean) / sd).max() < 0.15
     assert abs(summary["sd"] / sd - 1).max() < 0.15
     assert log_evidence is None or post.log_evidence == pytest.approx(log_evidence, abs=0.3)
+
+
+def test_the_curved_tail_of_a_non_centred_hierarchy_is_filled():
+    rng = np.random.default_rng(5)
+    group = rng.integers(0, 6, 90)
+    y = rng.poisson(np.exp(1 + rng.normal(0, 0.5, 6))[group])
+    with pm.Model() as model:
+        effects = pm.Normal("mu", 0, 2) + pm.HalfNormal("tau", 1) * pm.Normal("z", shape=6)
+        pm.Poisson("y", pm.math.exp(effects)[group], observed=y)
+
+    mu, tau, effect = np.linspace(-2, 4, 121), np.linspace(0.05, 4, 160), np.linspace(-2, 4, 301)
+    fits = [stats.poisson.pmf(y[group == g, None], np.exp(effect)).prod(0) for g in range(6)]
+    groups = stats.norm.pdf(effect, mu[:, None, None], tau[:, None]) @ np.transpose(fits)
+    mass = stats.norm.pdf(mu, 0, 2) @ groups.prod(axis=2) * stats.halfnorm.pdf(tau)
+    mean = np.average(tau, weights=mass)
+    sd = np.sqrt(np.average((tau - mean) ** 2, weights=mass))
+
+    found = gpo.posterior(model, random_seed=0).summary().loc["tau"]
+    assert found["mean"] == pytest.approx(mean, abs=0.07 * sd)
+    assert found["sd"] == pytest.approx(sd, rel=0.1)

@@ -17,6 +17,7 @@ class Problem:
         prior: A frozen SciPy distribution, or a dict of independent ones. `{}` has no parameters.
         loss: `loss(theta, rows)` gets N parameter values (an array with N first, or a dict of such
             arrays) and B rows of `data`, and returns shape (B, N). +inf rules a value out.
+            Both come in blocks of any size, so each entry depends on its own row and value alone.
         data: An array, a DataFrame or a dict of arrays. Each row is a round. It is copied.
             Without it there is one round, and `rows` is None.
 
@@ -73,11 +74,25 @@ def as_source(problem: Any) -> Source:
         return problem
     if is_model(problem):
         problem = Problem.from_pymc(problem)
-    return problem._source if isinstance(problem, Problem) else Table(problem)
+    if isinstance(problem, Problem):
+        return problem._source
+    if hasattr(problem, "posterior") and not hasattr(problem, "shape"):
+        raise TypeError(
+            f"This {type(problem).__name__} is a result. Pass the model or Problem that it came "
+            "from: a posterior's draws do not cover the prior."
+        )
+    members = problem.values() if isinstance(problem, dict) else problem
+    if isinstance(problem, dict | list | tuple) and _is_continuous(next(iter(members), None)):
+        raise TypeError("This takes one model. To weigh several against each other, use select.")
+    return Table(problem)
+
+
+def _is_continuous(candidate: Any) -> bool:
+    return isinstance(candidate, Problem) or is_model(candidate)
 
 
 def as_space(prior: Any) -> Space:
-    if isinstance(prior, Problem) or is_model(prior):
+    if _is_continuous(prior):
         space = as_source(prior).space
         assert space
         return space

@@ -22,6 +22,11 @@ def snapshot(data: Any) -> tuple[Any, pd.Index]:
             raise ValueError(f"The arrays in data must have one length, not {lengths}.")
         indexes = [column.index for column in data.values() if isinstance(column, _PANDAS)]
         return columns, indexes[0] if indexes else pd.RangeIndex(next(iter(lengths.values())))
+    if isinstance(data, tuple) and any(np.ndim(part) for part in data):
+        raise TypeError(
+            "data is a tuple of arrays, which could be its rows or its columns. "
+            'Pass columns in a dict, as in {"x": x, "y": y}, and rows in one array.'
+        )
     if np.ma.is_masked(data):
         raise ValueError("data has masked entries. Fill them, or drop their rows.")
     array = np.array(data)

@@ -88,8 +88,12 @@ class Table(Source):
         if isinstance(rows, pd.DataFrame):
             if self.has_labels and not rows.columns.equals(self.experts):
                 if set(rows.columns) != set(self.experts):
-                    odd = rows.columns.symmetric_difference(self.experts, sort=False)
-                    raise ValueError(f"The columns are not the experts': see {list(odd[:5])}.")
+                    unknown = rows.columns.difference(self.experts, sort=False)
+                    missing = self.experts.difference(rows.columns, sort=False)
+                    raise ValueError(
+                        f"The columns are not the experts'. Unknown: {list(unknown[:5])}. "
+                        f"Missing: {list(missing[:5])}."
+                    )
                 rows = rows[self.experts]
         else:
             rows = np.atleast_2d(as_numbers(rows))

@@ -112,8 +112,15 @@ class Posterior(Displayed):
         `theta` is what a loss gets. For a PyMC model it is a dict of the free variables, and for
         a table it holds the experts' positions. Nodes of zero weight do not count.
         """
-        with np.errstate(all="ignore"):
-            result = np.asarray(fn(each(self.nodes.values, np.array)), float)
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(fn(each(self.nodes.values, np.array)), float)
+        except KeyError as error:
+            error.add_note(
+                f"fn gets the free variables, {self._free_names()}. "
+                "Deterministics are in summary() and to_arviz()."
+            )
+            raise
         if result.shape[:1] != (len(self.nodes),):
             raise ValueError(
                 f"fn must return an array with the {len(self.nodes):,} nodes first, "
@@ -252,7 +259,8 @@ class Posterior(Displayed):
         facts += [f"KL {number(self.kl)}", f"ESS {number(self.ess)} of {len(self.nodes):,} nodes"]
         if not math.isnan(self.log_evidence):
             error = f" ± {self.log_evidence_error:.2g}" * (self.log_evidence_error > 0)
-            facts.append(f"log evidence {self.log_evidence:.2f}{error}")
+            tempered = " at this η" * (self.eta != 1)
+            facts.append(f"log evidence{tempered} {self.log_evidence:.2f}{error}")
         table = self.summary().nlargest(10, "weight") if self._are_experts else self.summary()
         title = f"{self._strategy.name} posterior after {self._player.rounds:,} rounds"
         return Display(title, table, [", ".join(facts), *range_note(self._strategy)])

@@ -216,7 +216,11 @@ class ModelLoss(Source):
         template = {name: array for name, array in known.items() if name in given}
         columns, labels = rows.snapshot(rows.like(new, template))
         for name, column in columns.items():
-            if not np.array_equal(column, column.astype(known[name].dtype), equal_nan=True):
+            if (gaps := np.argwhere(pd.isna(column))).size:
+                raise ValueError(
+                    f"{name!r} is NaN in new row {labels[gaps[0, 0]]}. Fill it, or drop the row."
+                )
+            if not np.array_equal(column, column.astype(known[name].dtype)):
                 raise ValueError(
                     f"{name!r} holds {known[name].dtype}, and its new rows do not fit."
                 )
@@ -240,8 +244,9 @@ class ModelLoss(Source):
                 return
         except (ValueError, AssertionError, IndexError):
             pass
+        absent = [name for name in known if name not in old]
         raise ValueError(
-            f"The rows give {list(old)}, which is not all that a row's loss depends on. Every "
-            f"array with one entry a row must be a pm.Data (this model has {known}) and be given, "
+            f"The rows give {list(old)}{f' and lack {absent}' * bool(absent)}, and a row's loss "
+            "depends on more. Every array with one entry a row must be a pm.Data and be given, "
             "and no row's loss may read other rows."
         )

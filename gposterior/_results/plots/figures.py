@@ -99,7 +99,8 @@ def plot_runs(
 
 def _draw_bounds(ax: Axes, x: Array, runs: Mapping[str, "Run"], styles: Styles) -> bool:
     """A bound that would flatten the regrets is given as a number. True if any was drawn."""
-    room, drawn, loose = 6 * abs(np.array(ax.get_ylim())).max(), False, []
+    room = (8 if len(runs) > 1 else 25) * abs(np.array(ax.get_ylim())).max()
+    drawn, loose = False, []
     for label, run in runs.items():
         if not (len(x) and run._arena.has_bayes and math.isfinite(final := run.bound("bayes"))):
             continue
@@ -142,6 +143,8 @@ def plot_weights(posterior: Posterior, axes: Any) -> Figure:
             )
             tail.plot(1 / beyond, curve, color=GREY, linestyle=dashes, label=name)
         tail.set(xlabel="one in so many of the largest weights", ylabel="excess, over its median")
+        if excess[0] > 100 * np.median(excess):
+            tail.set_yscale("symlog")
         tail.set_ylim(0, 1.5 * max(excess[0] / np.median(excess), 4))
         tail.legend(frameon=False, fontsize=8)
     else:
@@ -172,7 +175,7 @@ def plot_selection(selection: "Selection", axes: Any) -> Figure:
         places,
         table["prior"],
         "_",
-        color="#d55e00",
+        color=GREY,
         markersize=9,
         markeredgewidth=1.5,
         label="prior",

@@ -82,7 +82,7 @@ def _density(x: Array, weights: Array) -> tuple[Array, Array]:
 
 def _densities(ax: Axes, name: str, clouds: Mapping[str, Cloud], styles: Styles) -> None:
     ends = []
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10]))
     for k, (label, cloud) in enumerate(clouds.items()):
         x, style = cloud.columns[name].astype(float), styles[label]
         ends.append(quantiles(x, cloud.weights, [0.005, 0.5, 0.995], smooth=False))
@@ -117,6 +117,7 @@ def _intervals(ax: Axes, names: list[str], clouds: Mapping[str, Cloud], styles: 
         ax.hlines(rows, low, high, style["color"], linestyle=style["linestyle"], linewidth=1.1)
         ax.plot(middle, rows, ".", color=style["color"], markersize=4)
     ax.set_yticks(range(len(names)), map(text, names), fontsize=7.5)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set_ylim(len(names) - 0.4, -0.6)
     title(ax, "Median and 95% interval")
 

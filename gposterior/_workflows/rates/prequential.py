@@ -101,7 +101,7 @@ class Prequential:
 
 
 def _wild_rounds(kept: Record) -> int:
-    """How many rounds pass before the expected loss is no longer ruled by its Monte Carlo error."""
+    """How many rounds pass before the expected loss stops being ruled by its Monte Carlo error."""
     half = len(kept.noise) // 2
     wild = (kept.noise > 0.15 * kept.excess) & (kept.noise > np.median(np.sqrt(kept.variances)))
     return int(np.flatnonzero(wild[:half] | np.isinf(kept.losses[:half])).max(initial=-1)) + 1
