@@ -29,8 +29,15 @@ class Block(NamedTuple):
         view.setflags(write=False)
         return cls(view, [first_extremes(view)])
 
-    def ranged(self, loss_range: LossRange) -> "Block":
+    def losses_on(self, loss_range: LossRange) -> Array:
         """Clipped to the range and mapped onto [0, 1]."""
+        if loss_range is None:
+            return self.losses
+        out = np.empty(self.losses.shape)  # NumPy asks for huge pages, and numba does not.
+        rescale(out, self.losses, *loss_range)
+        return frozen(out)
+
+    def ranged(self, loss_range: LossRange) -> "Block":
         if loss_range is None:
             return self
         low, high = loss_range
@@ -41,7 +48,7 @@ class Block(NamedTuple):
             )
             for a, b in self.extremes
         ]
-        return Block(frozen(rescale(self.losses, low, high)), ends)
+        return Block(self.losses_on(loss_range), ends)
 
     def first_invalid(self) -> tuple[int, int] | None:
         """The round and node of the first NaN or -inf."""

@@ -50,14 +50,12 @@ def add_row(gap: Array, row: Array, low: float, floor: float) -> float:
 
 
 @kernel
-def rescale(block: Array, low: float, high: float) -> Array:
+def rescale(out: Array, block: Array, low: float, high: float) -> None:
     """Clip to [low, high] and map that onto [0, 1]."""
     widest_vectors()
-    out = np.empty(block.shape)
     for t in range(block.shape[0]):
         for i in range(block.shape[1]):
             out[t, i] = (min(max(block[t, i], low), high) - low) / (high - low)
-    return out
 
 
 @kernel

@@ -123,7 +123,6 @@ def record(arena: Arena, strategies: Sequence[Strategy], scored_range: LossRange
                 played,
                 arena.source.round_name,
                 partial(kept.note, scene),
-                paying=False,
             )
         if scored_range not in arena.known:
             scored_totals += scene.scored.losses.sum(axis=0)

@@ -14,6 +14,8 @@ _OVERLAP = 0.3
 """A rung is added where the pool is still worth this share of a rung's particles."""
 _NEAR = 0.15
 """Rungs with at least this share of the goal's rate shape its tails, and wait for stragglers."""
+_SPARE_ROWS = 1000
+"""A rung pays for every row of its origin, so that may have few more rows than the goal."""
 _MOST_RUNGS = 600
 _FEW_SURVIVORS = 30
 _MOST_DRAWS = 2**18
@@ -53,7 +55,8 @@ def climb(pool: RungPool, goal: Energy, step: int, last: int, online: bool = Fal
 
 def _nearest(pool: RungPool, goal: Energy, floor: float) -> Energy:
     """The covered target under which the energy has least to change."""
-    known = set(pool.known)
+    most = max((tally.rounds for tally in goal), default=0) + _SPARE_ROWS
+    known = {tally for tally in pool.known if tally.rounds <= most}
     earlier = [x.energy for x in pool.rungs if len(x.energy) == 1 and known >= x.energy.keys()]
     shorter = [
         {old: weight}

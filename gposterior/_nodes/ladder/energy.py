@@ -75,12 +75,12 @@ def tallied(source: Source, values: Values, tallies: Iterable[Tally]) -> dict[Ta
             if start < rounds[-1]:
                 marks = [t for t in rounds if start < t <= stop]
                 snapshots = np.empty((len(marks), size))
-                losses = block.ranged(loss_range).losses
+                losses = block.losses_on(loss_range)
                 accumulate(losses, running[loss_range], np.array(marks, int) - start, snapshots)
                 found.update(zip((Tally(t, loss_range) for t in marks), snapshots, strict=True))
         for loss_range, seeds in resamples.items():
             counts = np.array([bootstrap_counts(x, source.rounds)[start:stop] for x in seeds])
-            sums = counted(counts.astype(float), block.ranged(loss_range).losses)
+            sums = counted(counts.astype(float), block.losses_on(loss_range))
             for seed, added in zip(seeds, sums, strict=True):
                 found[Tally(source.rounds, loss_range, seed)] += added
         start = stop

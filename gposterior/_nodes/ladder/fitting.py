@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from scipy import linalg, special
-from scipy.cluster.vq import kmeans2
 
 from gposterior._base.types import Array
 from gposterior._nodes.ladder.frames import SCORES, Affine, Funnel, Guide, Mixture
@@ -201,7 +201,7 @@ def fit_mixture(points: Array, distinct: int, rng: np.random.Generator) -> Mixtu
     standard = np.clip(fit_upright(points).whiten(points)[0], -20, 20)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # An empty cluster is left out below.
-        labels = kmeans2(standard, clusters, iter=6, minit="++", rng=rng)[1]
+        labels = scipy.cluster.vq.kmeans2(standard, clusters, iter=6, minit="++", rng=rng)[1]
     groups = [group for k in range(clusters) if len(group := points[labels == k]) > 3]
     parts = [
         fit_moments(group, fit_upright(group), max(len(group) * distinct // len(points), 1))

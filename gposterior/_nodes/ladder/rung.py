@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from gposterior._base.types import Array
 from gposterior._kernels.weights import log_sum
@@ -53,7 +54,7 @@ def bridge(at_reference: Array, at_target: Array) -> tuple[float, float]:
 
     if not surplus(-20) > 0 > surplus(60):
         return guess, math.inf
-    shift = optimize.brentq(surplus, -20, 60, xtol=1e-5)
+    shift = scipy.optimize.brentq(surplus, -20, 60, xtol=1e-5)
     shares = special.expit(odds - shift)
     overlap = float(shares @ (1 - shares)) + 1e-300
     return guess + shift, max(1 / overlap - 1 / size - 1 / len(at_reference), 1e-3 / size)
