@@ -99,7 +99,7 @@ def main():
     numba.set_num_threads(1)
     tables = {size: table(size, rounds) for size, rounds in ROUNDS.items()}
     small, large = tables.values()
-    peers = {"NumPy with `brentq`": numpy_abnormal, "hand-tuned NumPy": tuned_numpy_abnormal}
+    peers = {"NumPy with `brentq`": numpy_abnormal, "NumPy in place": tuned_numpy_abnormal}
     for peer in peers.values():
         np.testing.assert_allclose(peer(small[:50]), gpo.run(small[:50]).losses, atol=1e-9)
 
