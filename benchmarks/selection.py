@@ -28,4 +28,10 @@ if __name__ == "__main__":
         selection, seconds = timed(lambda x=family: gpo.select(x, random_seed=0))
         table, more = timed(lambda x=selection: x.table)
         misses = table[["probability", "log_evidence"]] - np.c_[shares, exact][: len(table)]
-        row(name, len(table), *misses.abs().max().round(3), f"{seconds:.0f}", f"{more:.0f}")
+        row(
+            name,
+            len(table),
+            *misses.abs().max().map("{:.3f}".format),
+            f"{seconds:.0f}",
+            f"{more:.0f}",
+        )
