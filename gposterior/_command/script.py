@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from gposterior._problems.problem import Problem, is_model
+from gposterior._problems.problem import is_continuous
 
 
 def read(path: Path) -> tuple[str, Any]:
@@ -22,7 +22,7 @@ def read(path: Path) -> tuple[str, Any]:
         raise ValueError(blame(error, path)) from None
     if "classes" in names:
         return "classes", names["classes"]
-    found = {name: x for name, x in names.items() if isinstance(x, Problem) or is_model(x)}
+    found = {name: x for name, x in names.items() if is_continuous(x)}
     for name in ("problem", "model"):
         if name in found:
             return "problem", found[name]

@@ -54,7 +54,7 @@ class ChiSquared(CompiledFtrl):
 
     def _rate_bound(self, log_q: Array) -> Bound:
         chi2 = self.divergence(log_q)
-        if self.eta is None and self.least >= 0 and self.most <= 1:
+        if self.eta is None and not self._left_unit_range():
             value = (chi2 / _C + _C / 2) * math.sqrt(0.25 + self.variance)
             return self._unit_bound(value, "(χ²/c + c/2) √(¼ + V), the prior-variance bound")
         if not self.rate() <= self.last_rate:

@@ -68,7 +68,7 @@ class AdaHedge(Hedge):
         super().absorb(row, low, high, excess)
 
     def bound(self, log_q: Array) -> Bound:
-        if not self._own_rate or self.least < 0 or self.most > 1:
+        if not self._own_rate or self._left_unit_range():
             return super().bound(log_q)
         gap = math.sqrt(self.kappa * self.variance) + 1 + 2 * self.kappa / 3
         value = (1 + self.divergence(log_q) / self.kappa) * gap

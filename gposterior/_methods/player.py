@@ -170,9 +170,12 @@ class Player(ABC):
     def doubts(self, sampled: bool) -> list[str]:
         return []
 
+    def _left_unit_range(self) -> bool:
+        return self.least < 0 or self.most > 1
+
     def _unit_bound(self, value: float, formula: str) -> Bound:
         """A bound that holds for losses in [0, 1]."""
-        if self.least < 0 or self.most > 1:
+        if self._left_unit_range():
             return no_bound(
                 f"that of {self.name} needs losses in [0, 1], and these ran from "
                 f"{self.least:.4g} to {self.most:.4g}. Set loss_range."

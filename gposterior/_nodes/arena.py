@@ -103,7 +103,7 @@ class Arena:
             totals = np.zeros(len(self.nodes))
             with np.errstate(over="ignore"):
                 for block in self.blocks():
-                    totals += block.ranged(loss_range).losses.sum(axis=0)
+                    totals += block.losses_on(loss_range).sum(axis=0)
             self.known[loss_range] = totals
         return self.known[loss_range]
 

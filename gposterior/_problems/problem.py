@@ -82,17 +82,17 @@ def as_source(problem: Any) -> Source:
             "from: a posterior's draws do not cover the prior."
         )
     members = problem.values() if isinstance(problem, dict) else problem
-    if isinstance(problem, dict | list | tuple) and _is_continuous(next(iter(members), None)):
+    if isinstance(problem, dict | list | tuple) and is_continuous(next(iter(members), None)):
         raise TypeError("This takes one model. To weigh several against each other, use select.")
     return Table(problem)
 
 
-def _is_continuous(candidate: Any) -> bool:
+def is_continuous(candidate: Any) -> bool:
     return isinstance(candidate, Problem) or is_model(candidate)
 
 
 def as_space(prior: Any) -> Space:
-    if _is_continuous(prior):
+    if is_continuous(prior):
         space = as_source(prior).space
         assert space
         return space

@@ -15,7 +15,7 @@ from gposterior._methods.strategy import Method, Strategy
 from gposterior._nodes.arena import Arena
 from gposterior._nodes.nodes import Nodes
 from gposterior._nodes.union import experts as numbered_experts
-from gposterior._problems.problem import Problem, as_source, is_model
+from gposterior._problems.problem import as_source, is_continuous
 from gposterior._problems.table import Table
 from gposterior._results.posterior import Posterior
 from gposterior._workflows.stream import Stream
@@ -60,7 +60,7 @@ class Learner:
                 "loss_range='auto' needs hindsight, which a Learner lacks. Give (low, high)."
             )
         self._progressbar = progressbar
-        if isinstance(experts, Problem) or is_model(experts):
+        if is_continuous(experts):
             source = as_source(experts)
             source.require_rounds("A Learner")
             self._follow(Stream(source, strategy, rng))

@@ -160,5 +160,5 @@ class Coverage:
             nodes, start = slice(first, first + _NODES_AT_ONCE), 0
             for block in arena.source.blocks(take(arena.nodes.values, nodes)):
                 rows = slice(start, start := start + len(block.losses))
-                totals[:, nodes] += counted(counts[:, rows], block.ranged(loss_range).losses)
+                totals[:, nodes] += counted(counts[:, rows], block.losses_on(loss_range))
         return totals
