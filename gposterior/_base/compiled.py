@@ -19,20 +19,22 @@ from gposterior._base.simd import kernel
 from gposterior._base.types import Array
 
 
-def _call(_context: Any, address: Any, point: Any, slope: Any, table: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointers = [
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args[1:], arguments[1:], strict=True)
+def _call(_context: Any, address: Any, *given: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        passed = [
+            context.make_array(kind)(context, builder, x).data
+            if isinstance(kind, types.Array)
+            else x
+            for kind, x in zip(given, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
         ]
-        kind = ir.FunctionType(ir.DoubleType(), [x.type for x in pointers])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), pointers)
+        kind = ir.FunctionType(ir.DoubleType(), [x.type for x in passed])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
 
-    return types.float64(address, point, slope, table), generate
+    return types.float64(address, types.StarArgTuple.from_types(given)), generate
 
 
 call: Any = intrinsic(_call)
-"""call(address, point, slope, table) gives the log density, and writes its gradient to `slope`."""
+"""call(address, *arguments) runs code that returns a float. Arrays go as pointers to their data."""
 
 
 @kernel
@@ -43,6 +45,7 @@ def _evaluate(address: int, table: Array, points: Array, values: Array, slopes: 
 
 class Gradient(NamedTuple):
     address: int
+    """call(address, point, slope, table) gives the log density, and its gradient in `slope`."""
     table: Array
     owners: Any
     """The code and the arrays that the addresses point into."""

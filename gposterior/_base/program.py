@@ -1,7 +1,7 @@
-"""Elementwise arithmetic on rows by nodes, run by an interpreter that is compiled once.
+"""Elementwise functions on rows by nodes, run by an interpreter that is compiled once.
 
 Each instruction works on a few hundred nodes at a time, so it runs on the vector unit and within
-the first cache, as in numexpr. No model waits for a compiler.
+the first cache, as in numexpr. The arithmetic between two functions is one instruction, a formula.
 """
 
 import math
@@ -10,17 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gposterior._base.compiled import call
+from gposterior._base.formula import WIDTH
 from gposterior._base.progress import report
-from gposterior._base.simd import exp, inlined, kernel, log, log_ratio, summing, widest_vectors
+from gposterior._base.simd import exp, inlined, kernel, log, log_ratio, widest_vectors
 from gposterior._base.threads import in_shares
 from gposterior._base.totals import Totals, add_round
 from gposterior._base.types import Array
 
+OPERATIONS = (
+    "formula", "linear", "lookup", "pow", "exp", "log", "log1p", "softplus", "sigmoid", "gammaln",
+    "expm1", "tanh", "sin", "cos", "erf", "erfc",
+)  # fmt: skip
 (
-    ROW, LINEAR, LOOKUP, ADD, SUB, MUL, DIV, POW, MIN, MAX, LT, LE, EQ, NEQ, SWITCH, NEG, ABS, SQRT,
-    FLOOR, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, GAMMALN, EXPM1, TANH, SIN, COS, ERF, ERFC,
-) = range(31)  # fmt: skip
-_WIDTH = 512
+    FORMULA, LINEAR, LOOKUP, POW, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, GAMMALN, EXPM1, TANH, SIN,
+    COS, ERF, ERFC,
+) = range(len(OPERATIONS))  # fmt: skip
 _WORTH_SHARING = 2**16
 _CELLS_BETWEEN_REPORTS = 2**23
 
@@ -34,8 +39,9 @@ class Program(NamedTuple):
 
 
 class RowData(NamedTuple):
-    """ROW(a) is scalars[a, t]. LINEAR(a, b) is the sum of coefficients[t, j] × table[places[t, j]]
-    over j in a:b. LOOKUP(x, a, b) is constants[a + x], for x in 0:b."""
+    """FORMULA(address) reads scalars[t] and the constants. LINEAR(a, b) is the sum of
+    coefficients[t, j] × table[places[t, j]] over j in a:b. LOOKUP(x, a, b) is constants[a + x], for
+    x in 0:b."""
 
     scalars: Array
     coefficients: Array
@@ -63,62 +69,6 @@ def _gammaln(x: float) -> float:
     s = 1 / (z * z)
     series = 1 / 12 + s * (-1 / 360 + s * (1 / 1260 + s * (-1 / 1680 + s * (1 / 1188 - s / 521.5))))
     return (z - 0.5) * log(z) - z + 0.9189385332046728 + series / z - log(product)
-
-
-@kernel
-def _simple(r: Array, size: int, op: int, to: int, a: int, b: int, c: int) -> None:
-    widest_vectors()
-    if op == ADD:
-        for i in range(size):
-            r[to, i] = r[a, i] + r[b, i]
-    elif op == SUB:
-        for i in range(size):
-            r[to, i] = r[a, i] - r[b, i]
-    elif op == MUL:
-        for i in range(size):
-            r[to, i] = r[a, i] * r[b, i]
-    elif op == DIV:
-        for i in range(size):
-            r[to, i] = r[a, i] / r[b, i]
-    elif op == MIN:
-        for i in range(size):
-            x, y = r[a, i], r[b, i]
-            r[to, i] = x if (x < y) | (x != x) else y
-    elif op == MAX:
-        for i in range(size):
-            x, y = r[a, i], r[b, i]
-            r[to, i] = x if (x > y) | (x != x) else y
-    elif op == LT:
-        for i in range(size):
-            r[to, i] = 1.0 if r[a, i] < r[b, i] else 0.0
-    elif op == LE:
-        for i in range(size):
-            r[to, i] = 1.0 if r[a, i] <= r[b, i] else 0.0
-    elif op == EQ:
-        for i in range(size):
-            r[to, i] = 1.0 if r[a, i] == r[b, i] else 0.0
-    elif op == NEQ:
-        for i in range(size):
-            r[to, i] = 1.0 if r[a, i] != r[b, i] else 0.0
-    elif op == SWITCH:
-        for i in range(size):
-            x, y = r[b, i], r[c, i]
-            r[to, i] = x if r[a, i] != 0 else y
-    elif op == NEG:
-        for i in range(size):
-            r[to, i] = -r[a, i]
-    elif op == ABS:
-        for i in range(size):
-            r[to, i] = abs(r[a, i])
-    elif op == SQRT:
-        for i in range(size):
-            r[to, i] = np.sqrt(r[a, i])
-    elif op == FLOOR:
-        for i in range(size):
-            r[to, i] = np.floor(r[a, i])
-    else:
-        for i in range(size):
-            r[to, i] = r[a, i] ** r[b, i]
 
 
 @kernel
@@ -165,34 +115,50 @@ def _rare(op: int, x: float) -> float:
     return math.erf(x) if op == ERF else math.erfc(x)
 
 
-@summing
-def _add_multiple(r: Array, to: int, factor: float, table: Array, place: int, first: int) -> None:
-    widest_vectors()
-    start = np.uint64(first)  # Unsigned, so that numba does not check for a negative index.
-    for i in range(np.uint64(min(r.shape[1], table.shape[1] - first))):
-        r[to, i] += factor * table[place, start + i]
+@inlined
+def _linear(
+    r: Array, size: int, to: int, table: Array, first: int, coefficients: Array, places: Array,
+    t: int, j: int, stop: int,
+) -> None:  # fmt: skip
+    """Four columns a pass, where none has a coefficient of zero. Those are skipped."""
+    start, c = np.uint64(first), coefficients  # Unsigned, so that no index is checked for a sign.
+    nodes = range(np.uint64(size))
+    for i in nodes:
+        r[to, i] = 0.0
+    while j < stop:
+        if j + 4 <= stop and c[t, j] * c[t, j + 1] * c[t, j + 2] * c[t, j + 3] != 0:
+            c0, c1, c2, c3 = c[t, j], c[t, j + 1], c[t, j + 2], c[t, j + 3]
+            p0, p1, p2, p3 = places[t, j], places[t, j + 1], places[t, j + 2], places[t, j + 3]
+            for i in nodes:
+                half = r[to, i] + c0 * table[p0, start + i] + c1 * table[p1, start + i]
+                r[to, i] = half + c2 * table[p2, start + i] + c3 * table[p3, start + i]
+            j += 4
+            continue
+        if (c0 := c[t, j]) != 0:
+            p0 = places[t, j]
+            for i in nodes:
+                r[to, i] += c0 * table[p0, start + i]
+        j += 1
 
 
 @inlined
 def _row(r: Array, instructions: Array, table: Array, first: int, rows: RowData, t: int) -> Array:
     """Row t at the nodes from `first` on, whose `held` values are in the registers."""
-    size, to = min(_WIDTH, table.shape[1] - first), 0
+    size, to = min(WIDTH, table.shape[1] - first), 0
     for k in range(len(instructions)):
         op, to = instructions[k, 0], instructions[k, 1]
         a, b, c = instructions[k, 2], instructions[k, 3], instructions[k, 4]
-        if op <= LINEAR:
-            value = rows.scalars[a, t] if op == ROW else 0.0
-            for i in range(size):
-                r[to, i] = value
-            for j in range(a, b if op == LINEAR else a):
-                if rows.coefficients[t, j] != 0:
-                    _add_multiple(r, to, rows.coefficients[t, j], table, rows.places[t, j], first)
+        if op == FORMULA:
+            call(a, r, rows.scalars[t], rows.constants, size)
+        elif op == LINEAR:
+            _linear(r, size, to, table, first, rows.coefficients, rows.places, t, a, b)
         elif op == LOOKUP:
             for i in range(size):
                 x = r[a, i]
                 r[to, i] = rows.constants[b + int(x)] if 0 <= x < c else math.nan
-        elif op < EXP:
-            _simple(r, size, op, to, a, b, c)
+        elif op == POW:
+            for i in range(size):
+                r[to, i] = r[a, i] ** r[b, i]
         else:
             _transcendental(r, size, op, to, a)
     return r[to, :size]
@@ -201,7 +167,7 @@ def _row(r: Array, instructions: Array, table: Array, first: int, rows: RowData,
 @kernel
 def _hold(r: Array, held: int, table: Array, first: int) -> None:
     for k in range(held):
-        values = table[k, first : first + _WIDTH]
+        values = table[k, first : first + WIDTH]
         for i in range(len(values)):
             r[k, i] = values[i]
 
@@ -211,7 +177,7 @@ def _run(
     firsts: Array, program: Program, table: Array, rows: RowData, start: int, out: Array
 ) -> None:
     widest_vectors()
-    r = np.empty((program.registers, _WIDTH))
+    r = np.empty((program.registers, WIDTH))
     for first in firsts:
         _hold(r, program.held, table, first)
         for t in range(len(out)):
@@ -227,7 +193,7 @@ def _add_up(
     sums: Array, ends: Array, clips: Array,
 ) -> None:  # fmt: skip
     widest_vectors()
-    r = np.empty((program.registers, _WIDTH))
+    r = np.empty((program.registers, WIDTH))
     for first in firsts:
         _hold(r, program.held, table, first)
         for t in range(start, stop):
@@ -236,7 +202,7 @@ def _add_up(
 
 
 def _across_nodes(job: Callable[..., None], nodes: int, rounds: int, *others: Any) -> None:
-    firsts = np.arange(0, nodes, _WIDTH)
+    firsts = np.arange(0, nodes, WIDTH)
     if nodes * rounds < _WORTH_SHARING:
         job(firsts, *others)
     else:

@@ -52,14 +52,15 @@ _bits = _reinterpret(types.float64, types.int64)
 _from_bits = _reinterpret(types.int64, types.float64)
 
 
-def _widest_vectors(_context: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
-        # LLVM holds AVX-512 machines to 256 bits unless a function asks. This is only a hint,
-        # which other targets ignore, but llvmlite's own `add` does not know it.
-        if isinstance(builder.function.attributes, set):
-            set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+def ask_for_widest_vectors(builder: Any) -> None:
+    # LLVM holds AVX-512 machines to 256 bits unless a function asks. This is only a hint,
+    # which other targets ignore, but llvmlite's own `add` does not know it.
+    if isinstance(builder.function.attributes, set):
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
 
-    return types.none(), generate
+
+def _widest_vectors(_context: Any) -> Any:
+    return types.none(), lambda _, builder, *__: ask_for_widest_vectors(builder)
 
 
 widest_vectors: Any = intrinsic(_widest_vectors)
