@@ -115,30 +115,28 @@ def _rare(op: int, x: float) -> float:
     return math.erf(x) if op == ERF else math.erfc(x)
 
 
-@inlined
-def _linear(
-    r: Array, size: int, to: int, table: Array, first: int, coefficients: Array, places: Array,
-    t: int, j: int, stop: int,
-) -> None:  # fmt: skip
+@kernel
+def _linear(out: Array, table: Array, first: int, c: Array, places: Array) -> None:
     """Four columns a pass, where none has a coefficient of zero. Those are skipped."""
-    start, c = np.uint64(first), coefficients  # Unsigned, so that no index is checked for a sign.
-    nodes = range(np.uint64(size))
-    for i in nodes:
-        r[to, i] = 0.0
-    while j < stop:
-        if j + 4 <= stop and c[t, j] * c[t, j + 1] * c[t, j + 2] * c[t, j + 3] != 0:
-            c0, c1, c2, c3 = c[t, j], c[t, j + 1], c[t, j + 2], c[t, j + 3]
-            p0, p1, p2, p3 = places[t, j], places[t, j + 1], places[t, j + 2], places[t, j + 3]
-            for i in nodes:
-                half = r[to, i] + c0 * table[p0, start + i] + c1 * table[p1, start + i]
-                r[to, i] = half + c2 * table[p2, start + i] + c3 * table[p3, start + i]
+    widest_vectors()
+    start, size = np.uint64(first), np.uint64(len(out))  # Unsigned: no index is checked for a sign.
+    for i in range(size):
+        out[i] = 0.0
+    j = 0
+    while j < len(c):
+        if j + 4 <= len(c) and c[j] * c[j + 1] * c[j + 2] * c[j + 3] != 0:
+            c0, c1, c2, c3 = c[j], c[j + 1], c[j + 2], c[j + 3]
+            p0, p1, p2, p3 = places[j], places[j + 1], places[j + 2], places[j + 3]
+            for i in range(size):
+                half = out[i] + c0 * table[p0, start + i] + c1 * table[p1, start + i]
+                out[i] = half + c2 * table[p2, start + i] + c3 * table[p3, start + i]
             j += 4
-            continue
-        if (c0 := c[t, j]) != 0:
-            p0 = places[t, j]
-            for i in nodes:
-                r[to, i] += c0 * table[p0, start + i]
-        j += 1
+        else:
+            c0, p0 = c[j], places[j]
+            if c0 != 0:
+                for i in range(size):
+                    out[i] += c0 * table[p0, start + i]
+            j += 1
 
 
 @inlined
@@ -151,7 +149,7 @@ def _row(r: Array, instructions: Array, table: Array, first: int, rows: RowData,
         if op == FORMULA:
             call(a, r, rows.scalars[t], rows.constants, size)
         elif op == LINEAR:
-            _linear(r, size, to, table, first, rows.coefficients, rows.places, t, a, b)
+            _linear(r[to, :size], table, first, rows.coefficients[t, a:b], rows.places[t, a:b])
         elif op == LOOKUP:
             for i in range(size):
                 x = r[a, i]
