@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 
 from gposterior._base.block import Block, Loss
-from gposterior._base.passes import likelihoods, row_means, weighted_sums
+from gposterior._base.passes import likelihoods, row_means
 from gposterior._base.threads import together
 from gposterior._base.types import Array
 from gposterior._base.weights import log_sum
 from gposterior._nodes.losses import NodeLosses
+from gposterior._online.kernels.scores import Scores
 from gposterior._online.loop import play
-from gposterior._online.player import Watched
 from gposterior._online.strategy import BAYES, Strategy
 from gposterior._results.data import History
 
@@ -42,13 +42,14 @@ class SharedBlock:
         )
         groups = on_nodes.nodes.provenance.groups
         groups = np.zeros(len(on_nodes.nodes), int) if groups is None else groups
-        starts = np.flatnonzero(np.diff(groups, prepend=-2))
+        class_starts = np.cumsum([0, *(len(x.nodes) for x in on_nodes.classes[:-1])])
+        starts = np.union1d(np.flatnonzero(np.diff(groups, prepend=-2)), class_starts)
         self.edges = np.append(starts, len(groups))
-        """Of the segments, each of which has nodes of one replicate."""
+        """Of the segments, each of which has nodes of one replicate and one class."""
         self.segment_groups = groups[starts]
         self.sampled = (self.segment_groups >= 0).astype(float)
-        class_starts = np.cumsum([0, *(len(x.nodes) for x in on_nodes.classes[:-1])])
-        self.class_starts = class_starts if on_nodes.classes else None
+        self.class_starts = np.searchsorted(starts, class_starts) if on_nodes.classes else None
+        """The first segment of each."""
 
     def of(self, loss: Loss) -> Block:
         is_scored = loss == self.scored_loss
@@ -65,6 +66,15 @@ class SharedBlock:
         if weights is not None:
             means = row_means(self.scored.losses, weights, self.lows)
             self.comparator[first : first + len(means)] = means
+
+    def scores(self, span: slice) -> Scores:
+        """For a player to fill in."""
+        rounds = span.stop - span.start
+        return Scores(
+            self.scored.losses[span], self.unclipped.losses[span], self.likelihoods[span],
+            self.lows[span], np.empty((rounds, len(self.segment_groups), 6)), np.empty(rounds),
+            np.array(self.scored_loss.loss_range or (-math.inf, math.inf), float), self.edges,
+        )  # fmt: skip
 
 
 class Record:
@@ -120,9 +130,9 @@ class Record:
                 continue
             if first + start in shared.bound_rounds and shared.bayes is not None:
                 self.bounds[first + start] = player.bound(shared.bayes).value
-            before, watched = player.copy(), Watched.of(stop - start, len(player.gap))
-            play(player, block.rows(span), name, watched)
-            for row in start + np.flatnonzero(self._note(shared, span, watched) <= _UNDERFLOW):
+            before, scores = player.copy(), shared.scores(span)
+            play(player, block.rows(span), name, scores)
+            for row in start + np.flatnonzero(self._note(shared, span, scores) <= _UNDERFLOW):
                 play(before, block.rows(slice(before.rounds - first, row)))
                 self.log_scores[first + row] = log_sum(
                     before.log_weights() - shared.raw.losses[row]
@@ -130,19 +140,15 @@ class Record:
         self.seconds += time.perf_counter() - began
 
     @np.errstate(all="ignore")
-    def _note(self, shared: SharedBlock, span: slice, watched: Watched) -> Array:
+    def _note(self, shared: SharedBlock, span: slice, scores: Scores) -> Array:
         """Returns the sums of weight times likelihood, from which the log scores were taken."""
-        t, lows = slice(shared.first + span.start, shared.first + span.stop), shared.lows[span]
-        sums = weighted_sums(
-            watched.weights, shared.scored.losses[span], shared.unclipped.losses[span],
-            shared.likelihoods[span], lows, shared.scored_loss.loss_range or (-math.inf, math.inf),
-            shared.edges,
-        )  # fmt: skip
+        t = slice(shared.first + span.start, shared.first + span.stop)
+        sums, lows = scores.sums, scores.lows
         total, square, first, second, predicted, clipped = sums.sum(axis=1).T
         excess, sampled = first / total, sums[:, :, 1] @ shared.sampled
         self.losses[t], self.ess[t] = lows + excess, total * total / square
         self.sampled_ess[t] = total * total / np.where(sampled, sampled, 1e-300)
-        self.eta[t], self.clipped[t] = watched.rates, clipped / total
+        self.eta[t], self.clipped[t] = scores.rates, clipped / total
         self.log_scores[t] = np.log(predicted / total) - shared.raw_lows[span]
         is_finite = excess < 1e150
         self.excess[t][is_finite] = excess[is_finite]
@@ -150,7 +156,7 @@ class Record:
         deviations = (sums[:, :, 2] - excess[:, None] * sums[:, :, 0]) / total[:, None]
         self.deviations[t][is_finite] = deviations[is_finite]
         if shared.class_starts is not None:
-            by_class = np.add.reduceat(watched.weights, shared.class_starts, axis=1)
+            by_class = np.add.reduceat(sums[:, :, 0], shared.class_starts, axis=1)
             self.class_weights[t] = by_class / total[:, None]
         return predicted
 

@@ -15,7 +15,8 @@ from gposterior._base.types import Array, Eta, frozen
 from gposterior._base.weights import expectation, normalised
 from gposterior._online.kernels import densities, ftrl, rounds
 from gposterior._online.kernels.rounds import STALLED, WIDEST_ROW, State
-from gposterior._online.player import Bound, Player, Watched, no_bound
+from gposterior._online.kernels.scores import NO_SCORES, Scores
+from gposterior._online.player import Bound, Player, no_bound
 
 
 class Ftrl(Player):
@@ -28,6 +29,10 @@ class Ftrl(Player):
         super().__init__(log_mass, kappa, eta)
         self.adaptive = eta == "adaptive"
         self.mixability_gap = 0.0
+
+    def retotal(self, totals: Array) -> None:
+        super().retotal(totals)
+        self._comparator: tuple[Array | None, float] = None, math.nan
 
     @abstractmethod
     def default_rate(self, t: int) -> float: ...
@@ -108,7 +113,9 @@ class Ftrl(Player):
     def bound(self, log_q: Array) -> Bound:
         if not self.adaptive:
             return self.rate_bound(log_q)
-        factor = 1 + self.divergence(log_q) / self.kappa
+        if self._comparator[0] is not log_q:  # A run asks about the same one in many rounds.
+            self._comparator = log_q, self.divergence(log_q)
+        factor = 1 + self._comparator[1] / self.kappa
         return Bound(
             factor * self.mixability_gap if self.mixability_gap else 0.0,
             "(1 + D/α²) Δ, the bound of the adaptive rate, which needs no loss range.",
@@ -195,7 +202,7 @@ class CompiledFtrl(Ftrl):
         """Whether its rate is constant or adaptive, and `absorb` adds nothing of its own."""
         return self.adaptive or isinstance(self.eta, float)
 
-    def play_together(self, block: Block, watched: Watched | None) -> list[float]:
+    def play_together(self, block: Block, scores: Scores | None) -> list[float]:
         if len(self.gap) > PART:  # Each pass is then shared among threads.
             return []
         paid, first = np.empty(len(block.losses)), self.rounds
@@ -203,7 +210,7 @@ class CompiledFtrl(Ftrl):
             self.gap, self.kernel_log_mass, self.kernel_mass, self.kind, float(self.kappa),
             math.nan if self.adaptive else self.rate(),
             State(first, *(float(getattr(self, name)) for name in State._fields[1:])),
-            block.losses, np.array(block.extremes), paid, *watched or Watched.of(0, 0),
+            block.losses, np.array(block.extremes), paid, tuple(scores or NO_SCORES),
         )  # fmt: skip
         vars(self).update(state._asdict(), weighed=False, _solved=None)
         for low, high in block.extremes[: self.rounds - first]:

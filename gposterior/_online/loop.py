@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from gposterior._base.block import Block
-from gposterior._online.player import Player, RoundError, Watched
+from gposterior._online.kernels.scores import Scores, score_round
+from gposterior._online.player import Player, RoundError
 
 RoundName = Callable[[int], str]
 _WORTH_JOINING, _MOST_JOINED = 2, 128
@@ -18,13 +19,13 @@ def play(
     player: Player,
     block: Block,
     name: RoundName = numbered,
-    watched: Watched | None = None,
+    scores: Scores | None = None,
     *,
     paying: bool = True,
 ) -> list[float]:
     """Play the block, and return the losses paid.
 
-    `watched` is filled in, but for the rounds of an opening. Without `paying`, a method that does
+    `scores` are filled in, but for the rounds of an opening. Without `paying`, a method that does
     not need its own losses skips them, and what is returned means nothing.
     """
     paying, size = paying or player.needs_path, len(block.losses)
@@ -34,7 +35,7 @@ def play(
         while (t := len(paid)) < size:
             if may_join and size - t >= _WORTH_JOINING and player.rounds >= player.opening:
                 rest = slice(t, t + _MOST_JOINED)
-                if joined := player.play_together(block.rows(rest), watched and watched.rows(rest)):
+                if joined := player.play_together(block.rows(rest), scores and scores.rows(rest)):
                     paid += joined
                     continue
             row, (low, high) = block.losses[t], block.extremes[t]
@@ -43,8 +44,8 @@ def play(
                 paid.append(math.nan)
                 continue
             excess = player.pay(row, low, high) if paying or high == math.inf else 0.0
-            if watched:
-                watched.weights[t], watched.rates[t] = player.weigh(), player.rate()
+            if scores:
+                score_round(t, player.weigh(), float(player.rate()), *scores)
             player.absorb(row, low, high, excess)
             paid.append(low + excess)
     except RoundError as error:

@@ -13,6 +13,7 @@ from gposterior._base.passes import add_row, central_moments
 from gposterior._base.threads import in_parts
 from gposterior._base.types import Array, Eta
 from gposterior._base.weights import expectation, normalised
+from gposterior._online.kernels.scores import Scores
 
 
 class Bound(NamedTuple):
@@ -27,20 +28,6 @@ def no_bound(reason: str) -> Bound:
 def kl_divergence(log_q: Array, log_mass: Array) -> float:
     with np.errstate(invalid="ignore"):
         return max(expectation(np.exp(log_q), log_q - log_mass), 0.0)
-
-
-class Watched(NamedTuple):
-    """What a player played in each round of a block: its weights up to a constant, and its rate."""
-
-    weights: Array
-    rates: Array
-
-    @classmethod
-    def of(cls, rounds: int, nodes: int) -> "Watched":
-        return cls(np.empty((rounds, nodes)), np.empty(rounds))
-
-    def rows(self, span: slice) -> "Watched":
-        return Watched(self.weights[span], self.rates[span])
 
 
 class RoundError(ValueError):
@@ -168,7 +155,7 @@ class Player(ABC):
         """Whether it has `play_together`."""
         return False
 
-    def play_together(self, block: Block, watched: Watched | None) -> list[float]:
+    def play_together(self, block: Block, scores: Scores | None) -> list[float]:
         """Play as many of the first rounds as it can in one call, and return what it paid."""
         raise NotImplementedError
 

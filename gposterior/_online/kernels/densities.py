@@ -23,6 +23,7 @@ EXPONENTIAL, CHI2, ABNORMAL, CARL, NORMALHEDGE = range(5)
 Sums = tuple[float, ...]
 
 _TILE = 32  # Nodes that are skipped together, which is enough to fill the widest vectors.
+_CHUNK = 256  # Nodes that go through a pass's loops together, within the first cache.
 _DAWSON_ABOVE = (
     1.0, 0.06386294981493451, 0.0422574429861154, 0.005349458580313274, 0.0007827903972686207,
     8.236394584075531e-05, 7.5495325928579274e-06, 5.231975491226878e-07, 4.372035350573839e-08,
@@ -69,16 +70,16 @@ def _linear_sums(
 
 
 @inlined
-def _curved_term(kind: int, scaled: float, level: float, log_mass: float) -> tuple[float, float]:
-    """A node's exponential term, and the slope of its exponent in the level."""
+def _exponent(kind: int, scaled: float, level: float, log_mass: float) -> tuple[float, float]:
+    """The logarithm of a node's exponential term, and its slope in the level."""
     if kind == ABNORMAL:
         u = level - scaled if level > scaled else 0.0
-        return exp(log_mass + u * u / 2 if u > 0 else -math.inf), u
+        return log_mass + u * u / 2 if u > 0 else -math.inf, u
     if kind == CARL:
         u = scaled - level if scaled - level < 40 else 40.0
-        return exp(-u * u / 2), u
+        return -u * u / 2, u
     x = (1 - scaled) * (1 - scaled) if scaled < 1 else 0.0
-    return exp(log_mass - 1 + level * x), x
+    return log_mass - 1 + level * x, x
 
 
 @inlined
@@ -115,39 +116,53 @@ def _reach(eta: float, floor: float, level: float) -> float:
     return (floor + abs(level) / eta) * (1 + 1e-9)
 
 
-def _curved_sums(kind: int, with_conjugate: bool = False) -> Any:
+def _curved_sums(kind: int) -> Any:
+    """In several short loops, since one long one has too few registers."""
+
     @summing
     def sums(
         gap: Array, row: Array, log_mass: Any, mass: Any, eta: float, floor: float, level: float,
-        low: float, window: float,
+        low: float, window: float, with_value: bool,
     ) -> Sums:  # fmt: skip
         widest_vectors()
         m0 = m1 = m2 = m3 = a0 = a1 = a2 = a3 = base = base_loss = kink = conjugate = 0.0
-        reach, stop = _reach(eta, floor, level + window), 0
-        while stop < len(gap):
-            start, stop = _next_support(gap, stop, reach) if kind == ABNORMAL else (0, len(gap))
-            for i in range(np.uint64(start), np.uint64(stop)):
-                scaled, loss = eta * (gap[i] - floor), row[i] - low
-                e0, u = _curved_term(kind, scaled, level, at(log_mass, i))
+        reach, start, stop = _reach(eta, floor, level + window), 0, 0
+        terms, slopes = np.empty(_CHUNK), np.empty(_CHUNK)
+        while start < len(gap):
+            if start == stop:
+                start, stop = _next_support(gap, stop, reach) if kind == ABNORMAL else (0, len(gap))
+            first, size = np.uint64(start), np.uint64(min(_CHUNK, stop - start))
+            start = min(start + _CHUNK, stop)
+            for i in range(size):
+                scaled = eta * (gap[first + i] - floor)
+                terms[i], u = _exponent(kind, scaled, level, at(log_mass, first + i))
+                slopes[i] = u
+                if kind == ABNORMAL:  # g = e^(u²/2) - 1: the ones are summed apart.
+                    own = at(mass, first + i)
+                    active = own if u > 0 else 0.0
+                    base += active
+                    base_loss += active * (row[first + i] - low)
+                    kink += own if abs(level - scaled) < window else 0.0
+                    conjugate -= active * u
+            for i in range(size):
+                terms[i] = exp(terms[i])
+            for i in range(size):
+                e0, u, loss = terms[i], slopes[i], row[first + i] - low
                 e1 = e0 * u
                 e2 = e1 * u
                 e3 = e2 * u
                 m0, m1, m2, m3 = m0 + e0, m1 + e1, m2 + e2, m3 + e3
                 a0, a1, a2, a3 = a0 + e0 * loss, a1 + e1 * loss, a2 + e2 * loss, a3 + e3 * loss
-                if kind == ABNORMAL:  # g = e^(u²/2) - 1: the ones are summed apart.
-                    active = at(mass, i) if u > 0 else 0.0
-                    base += active
-                    base_loss += active * loss
-                    kink += at(mass, i) if abs(level - scaled) < window else 0.0
-                    if with_conjugate:  # The integral of g from 0 to u
-                        conjugate += e1 * dawson_ratio(min(u * u / 2, 800.0)) - active * u
+            if kind == ABNORMAL and with_value:  # The integral of g from 0 to u
+                for i in range(size):
+                    u = slopes[i]
+                    conjugate += terms[i] * u * dawson_ratio(min(u * u / 2, 800.0))
         return m0, m1, m2, m3, a0, a1, a2, a3, base, base_loss, kink, conjugate
 
     return sums
 
 
 _abnormal_sums = _curved_sums(ABNORMAL)
-_abnormal_sums_with_conjugate = _curved_sums(ABNORMAL, True)
 _carl_sums = _curved_sums(CARL)
 _normalhedge_sums = _curved_sums(NORMALHEDGE)
 
@@ -161,15 +176,11 @@ def sums_at(
         return _exponential_sums(gap, row, log_mass, eta, floor, level, low)
     if kind == CHI2:
         return _linear_sums(gap, row, mass, eta, floor, level, low, window)
-    if kind == ABNORMAL and with_value:
-        return _abnormal_sums_with_conjugate(
-            gap, row, log_mass, mass, eta, floor, level, low, window
-        )
     if kind == ABNORMAL:
-        return _abnormal_sums(gap, row, log_mass, mass, eta, floor, level, low, window)
+        return _abnormal_sums(gap, row, log_mass, mass, eta, floor, level, low, window, with_value)
     if kind == CARL:
-        return _carl_sums(gap, row, log_mass, mass, eta, floor, level, low, window)
-    return _normalhedge_sums(gap, row, log_mass, mass, eta, floor, level, low, window)
+        return _carl_sums(gap, row, log_mass, mass, eta, floor, level, low, window, False)
+    return _normalhedge_sums(gap, row, log_mass, mass, eta, floor, level, low, window, False)
 
 
 @kernel
@@ -192,8 +203,8 @@ def fill(
             start, stop = _next_support(gap, done, reach)
             out[done:start], done = 0.0, stop
             for i in range(np.uint64(start), np.uint64(stop)):
-                term = _curved_term(ABNORMAL, eta * (gap[i] - floor), level, at(log_mass, i))[0]
+                term = exp(_exponent(ABNORMAL, eta * (gap[i] - floor), level, at(log_mass, i))[0])
                 out[i] = term - at(mass, i) if term > at(mass, i) else 0.0
     else:
         for i in range(len(gap)):
-            out[i] = _curved_term(CARL, eta * (gap[i] - floor), level, 0.0)[0]
+            out[i] = exp(_exponent(CARL, eta * (gap[i] - floor), level, 0.0)[0])

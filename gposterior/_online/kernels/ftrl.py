@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import overload
 
-from gposterior._base.simd import kernel
+from gposterior._base.simd import kernel, summing, widest_vectors
 from gposterior._base.threads import PART, in_parts
 from gposterior._base.types import Array
 from gposterior._online.kernels.densities import ABNORMAL, CARL, CHI2, EXPONENTIAL, Sums, sums_at
@@ -125,6 +125,18 @@ def _finish(kind: int, sums: Sums, level: float, step: float) -> Found:
 
 
 search = kernel(_search)
+
+
+@summing
+def from_weights(weights: Array, row: Array, level: float, low: float) -> Found:
+    """As `search`, given exponential weights at any level. It is NaN if their sum is far from 1."""
+    widest_vectors()
+    total = loss = 0.0
+    for i in range(len(row)):
+        total += weights[i]
+        loss += weights[i] * (row[i] - low)
+    root = level - math.log(total) if 1e-10 < total < 1e10 else math.nan
+    return root, loss / total, root, 0.0, root
 
 
 class Solution(NamedTuple):

@@ -3,11 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gposterior._base.passes import add_row
 from gposterior._base.simd import kernel
 from gposterior._base.types import Array
 from gposterior._online.kernels.densities import EXPONENTIAL, fill
-from gposterior._online.kernels.ftrl import search
+from gposterior._online.kernels.ftrl import from_weights, search
+from gposterior._online.kernels.scores import score_round
 
 WIDEST_ROW = 1e100
 """Beyond this range of a round's losses, the solver's sums would overflow."""
@@ -49,15 +52,15 @@ _anchored = kernel(anchored)  # From Python, a call to this costs more than the 
 @kernel
 def play(
     gap: Array, log_mass: Any, mass: Any, kind: int, kappa: float, eta: float, state: State,
-    losses: Array, extremes: Array, paid: Array, weights: Array, rates: Array,
+    losses: Array, extremes: Array, paid: Array, scores: Any,
 ) -> State:  # fmt: skip
     """As `CompiledFtrl.pay` and `absorb`. It stops before a round that needs their other cases.
 
-    An `eta` of NaN is the adaptive rate. Each round's `weights` are kept if that array has rows.
+    An `eta` of NaN is the adaptive rate. The `scores` are filled in, if they have rows.
     """
     rounds, floor, offset = state.rounds, state.floor, state.offset
     known, mixability_gap = (state.anchor, state.anchor_gap, state.drift), state.mixability_gap
-    adaptive = math.isnan(eta)
+    adaptive, weights = math.isnan(eta), np.empty(len(gap) if len(scores[0]) else 0)
     for t in range(len(losses)):
         row, low = losses[t], extremes[t, 0]
         if adaptive:
@@ -65,14 +68,20 @@ def play(
         if not extremes[t, 1] - low < WIDEST_ROW or eta == math.inf:
             break
         guess = known[0] + eta * known[1] + (0.0 if adaptive else known[2])
-        level, excess, mean_u, mean_excess, value = search(
-            gap, row, log_mass, mass, kind, eta, floor, guess, low, adaptive
-        )
-        if not math.isfinite(mean_u):
-            break
+        level = math.nan
+        if len(weights) and kind == EXPONENTIAL:  # Any level gives these weights, up to a constant.
+            fill(weights, gap, log_mass, mass, kind, eta, floor, guess)
+            level, excess, mean_u, mean_excess, value = from_weights(weights, row, guess, low)
+        if math.isnan(level):
+            level, excess, mean_u, mean_excess, value = search(
+                gap, row, log_mass, mass, kind, eta, floor, guess, low, adaptive
+            )
+            if not math.isfinite(mean_u):
+                break
+            if len(weights):
+                fill(weights, gap, log_mass, mass, kind, eta, floor, level)
         if len(weights):
-            fill(weights[t], gap, log_mass, mass, kind, eta, floor, level)
-            rates[t] = eta
+            score_round(t, weights, eta, *scores)
         floor = add_row(gap, row, low, floor)
         offset += low + floor
         rounds, paid[t] = rounds + 1, low + excess
