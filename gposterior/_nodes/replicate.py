@@ -27,7 +27,7 @@ from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS, Settings
 from gposterior._smc.target import PRIOR, Energy
 
-_CHECKS_A_DOUBLING = 32
+_CHECKS_A_DOUBLING = 8
 """Late posteriors move slowly, so a path is checked once in so many of the rounds so far."""
 _RECENT = 4
 """It is also checked more often than it needed nodes, going by the last so many times."""

@@ -15,7 +15,7 @@ from gposterior._online.player import Player, RoundError
 from gposterior._online.strategy import Strategy
 
 _COLDEST = 1e-300
-_SAMPLE, _FEWEST_ROWS = 1000, 8
+_SAMPLE, _FEWEST_ROWS = 500, 4
 
 
 class TrackedPlayer:

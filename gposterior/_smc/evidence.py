@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy import special
 
+from gposterior._base.simd import exp, summing
 from gposterior._base.types import Array
 from gposterior._base.weights import log_sum
 from gposterior._smc.mixing import Mixed
@@ -29,6 +29,17 @@ class Estimate(NamedTuple):
 UNKNOWN = Estimate(0.0, math.inf)
 
 
+@summing
+def _shares(log_odds: Array, shift: float) -> tuple[float, float]:
+    """Σ p and Σ p (1 - p), where p has these log odds less the shift."""
+    total = overlap = 0.0
+    for i in range(len(log_odds)):
+        share = 1 / (1 + exp(shift - log_odds[i]))
+        total += share
+        overlap += share * (1 - share)
+    return total, overlap
+
+
 def bridge(at_reference: Array, at_target: Array) -> Estimate:
     """By Bennett's acceptance ratio, which is the optimal bridge.
 
@@ -43,13 +54,12 @@ def bridge(at_reference: Array, at_target: Array) -> Estimate:
     odds = odds[odds > -40]
 
     def surplus(shift: float) -> float:
-        return float(special.expit(odds - shift).sum()) - size
+        return _shares(odds, shift)[0] - size
 
     if not surplus(-20) > 0 > surplus(60):
         return Estimate(guess, math.inf)
     shift = scipy.optimize.brentq(surplus, -20, 60, xtol=1e-5)
-    shares = special.expit(odds - shift)
-    overlap = float(shares @ (1 - shares)) + 1e-300
+    overlap = _shares(odds, shift)[1] + 1e-300
     return Estimate(guess + shift, max(1 / overlap - 1 / size - 1 / len(at_reference), 1e-3 / size))
 
 

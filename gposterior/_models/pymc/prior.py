@@ -1,5 +1,6 @@
 """The prior of a PyMC model."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from functools import cached_property
@@ -25,10 +26,10 @@ def width(shapes: Shapes) -> int:
 
 
 def split(matrix: Array, shapes: Shapes) -> dict[str, Array]:
-    edges = np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int)
+    edges = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes.values()))])
     return {
-        name: np.ascontiguousarray(part).reshape(len(matrix), *shape)
-        for (name, shape), part in zip(shapes.items(), np.split(matrix, edges, 1), strict=False)
+        name: np.ascontiguousarray(matrix[:, start:stop]).reshape(len(matrix), *shape)
+        for (name, shape), (start, stop) in zip(shapes.items(), edges, strict=True)
     }
 
 

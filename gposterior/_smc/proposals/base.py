@@ -64,12 +64,12 @@ class Crossed(Proposal):
         )
 
     def log_density(self, points: Array) -> Array:
-        head, tail = np.split(points, [self.split])
+        head, tail = points[: self.split], points[self.split :]
         return np.concatenate([self.first.log_density(head), self.second.log_density(tail)])
 
     def pcn_step(self, points: Array, step: float, rng: np.random.Generator) -> Array:
         assert isinstance(self.first, Transport) and isinstance(self.second, Transport)
-        head, tail = np.split(points, [self.split])
+        head, tail = points[: self.split], points[self.split :]
         return np.vstack(
             [self.first.pcn_step(head, step, rng), self.second.pcn_step(tail, step, rng)]
         )

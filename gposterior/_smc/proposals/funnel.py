@@ -1,15 +1,19 @@
 """A proposal that finds a funnel in the particles alone, with no word from the model."""
 
-import math
-
 import numpy as np
 from scipy import special
 
 from gposterior._base.types import Array
 from gposterior._smc.proposals.affine import Affine, fit_upright
 from gposterior._smc.proposals.base import Transport
+from gposterior._smc.proposals.funnel_map import (
+    SCORES,
+    add_pivot,
+    fit_coordinate,
+    log_sizes,
+    transport,
+)
 
-_SCORES = np.array([-2.4, -1.6, -0.8, 0.0, 0.8, 1.6, 2.4])
 _MOST_PIVOTS = 4
 _STRETCH = 3.0
 
@@ -21,59 +25,30 @@ class Funnel(Transport):
     heavy-tailed are then straightened by a piecewise linear map of their quantiles.
     """
 
-    def __init__(self, base: Affine, order: Array, pivots: int, limits: Array) -> None:
-        self.base, self.order, self.pivots, self.limits = base, order, pivots, limits
+    def __init__(self, base: Affine, order: Array, limits: Array) -> None:
+        self.base, self.order, self.pivots, self.limits = base, order, len(limits), limits
         self.dimensions = d = len(order)
         self.df = 2.0 * d + 8
-        self.intercepts, self.slopes = np.zeros(d), np.zeros((d, d))
-        self.log_spreads = np.zeros((1 + 2 * pivots, d))
-        self.knots: dict[int, Array] = {}
+        self.slopes, self.log_spreads = np.zeros((d, d)), np.zeros((d, 1 + 2 * self.pivots))
+        self.knots = np.tile(SCORES, (d, 1))
 
-    def spread_terms(self, standard: Array) -> Array:
-        """A parabola in each pivot, which goes on straight beyond the particles, into the neck."""
-        lead = standard[:, : self.pivots]
-        held = np.clip(lead, *self.limits)
-        return np.hstack([np.ones((len(lead), 1)), lead, held * (2 * lead - held)])
+    def terms(self, standard: Array) -> Array:
+        terms = np.ones((self.dimensions + 1, len(standard)))
+        terms[1:] = standard.T[self.order]
+        return terms
+
+    def _transport(self, terms: Array, white: Array, to_white: bool) -> Array:
+        shape = self.slopes, self.log_spreads, self.limits, self.knots
+        return transport(terms, white, to_white, *shape)
 
     def whiten(self, points: Array) -> tuple[Array, Array]:
-        standard, log_jacobian = self.base.whiten(points)
-        standard = standard[:, self.order]
-        log_spread = self.spread_terms(standard) @ self.log_spreads
-        white = (standard - standard @ self.slopes - self.intercepts) * np.exp(-log_spread)
-        total = log_jacobian - log_spread.sum(axis=1)
-        for j, knots in self.knots.items():
-            white[:, j], slope = _broken_line(white[:, j], knots, _SCORES)
-            total += np.log(slope)
-        return white, total
+        (standard, log_jacobian), white = self.base.whiten(points), np.empty(points.shape[::-1])
+        return white.T, log_jacobian + self._transport(self.terms(standard), white, True)
 
     def restore(self, white: Array) -> Array:
-        residuals, standard = np.array(white, order="F"), np.zeros(white.shape, order="F")
-        for j, knots in self.knots.items():
-            residuals[:, j] = _broken_line(white[:, j], _SCORES, knots)[0]
-        for j in range(self.dimensions):
-            if j <= self.pivots:
-                terms = self.spread_terms(standard)
-            centre = self.intercepts[j] + standard[:, :j] @ self.slopes[:j, j]
-            standard[:, j] = centre + residuals[:, j] * np.exp(terms @ self.log_spreads[:, j])
-        return self.base.restore(standard[:, np.argsort(self.order)])
-
-
-def _broken_line(x: Array, knots: Array, log_targets: Array) -> tuple[Array, Array]:
-    """Linear interpolation that goes on past its ends, and its slope."""
-    piece = np.searchsorted(knots[1:-1], x)
-    slope = (np.diff(log_targets) / np.diff(knots))[piece]
-    return log_targets[piece] + slope * (x - knots[piece]), slope
-
-
-def _regress(terms: Array, y: Array) -> Array:
-    gram = terms.T @ terms
-    gram.flat[:: len(gram) + 1] *= 1 + 1e-12
-    return np.linalg.solve(gram, terms.T @ y)
-
-
-def _log_sizes(residuals: Array) -> Array:
-    sizes = abs(residuals)
-    return np.log(sizes + 1e-3 * np.median(sizes, axis=0) + 1e-300)
+        terms = np.ones((self.dimensions + 1, len(white)))
+        self._transport(terms, np.ascontiguousarray(white.T), False)
+        return self.base.restore(terms[1 + self.order.argsort()].T)
 
 
 def _pivots(standard: Array, distinct: int) -> list[int]:
@@ -81,7 +56,8 @@ def _pivots(standard: Array, distinct: int) -> list[int]:
     tamed = np.clip(standard, -4, 4)
     tamed = tamed - tamed.mean(axis=0)
     centred = standard - standard.mean(axis=0)
-    sizes = _log_sizes(centred @ np.linalg.pinv(centred.T @ centred, hermitian=True))
+    residuals = np.linalg.pinv(centred.T @ centred, hermitian=True) @ centred.T
+    sizes = np.array([log_sizes(x) for x in residuals]).T
     sizes = (sizes - sizes.mean(axis=0)) / sizes.std(axis=0)
     pivots: list[int] = []
     while len(pivots) < min(_MOST_PIVOTS, standard.shape[1] - 1):
@@ -106,44 +82,32 @@ def fit_funnel(points: Array, distinct: int) -> Funnel | None:
     standard = base.whiten(points)[0]
     try:
         pivots = _pivots(standard, distinct)
-        order = np.array([*pivots, *(j for j in range(d) if j not in pivots)])
-        standard = standard[:, order]
-        lead = standard[:, : len(pivots)]
-        funnel = Funnel(base, order, len(pivots), np.array([lead.min(axis=0), lead.max(axis=0)]))
-        spread_terms = funnel.spread_terms(standard)
-        terms = np.hstack([np.ones((size, 1)), standard])
-        for j in range(d):
-            _fit_coordinate(funnel, j, terms[:, : j + 2], spread_terms, distinct)
     except np.linalg.LinAlgError:
         return None
+    order, lead = np.array([*pivots, *(j for j in range(d) if j not in pivots)]), standard.T[pivots]
+    funnel = Funnel(base, order, np.column_stack([lead.min(axis=1), lead.max(axis=1)]))
+    terms, spread_terms = funnel.terms(standard), np.ones((1 + 2 * len(pivots), size))
+    for j, (low, high) in enumerate(funnel.limits):
+        add_pivot(spread_terms, j, terms[j + 1], low, high)
+    white = np.empty((d, size))
+    for j in range(d):
+        fit_coordinate(white[j], funnel.slopes[j], funnel.log_spreads[j], terms, spread_terms, j)
+    if not ((sd := white.std(axis=1)) > 0).all():
+        return None
+    funnel.log_spreads[:, 0] += np.log(sd)
+    _place_knots(funnel, white / sd[:, None], distinct)
     return funnel
 
 
-def _fit_coordinate(
-    funnel: Funnel, j: int, terms: Array, spread_terms: Array, distinct: int
-) -> None:
-    """The last of `terms` on the others, by least squares that are reweighted by the spread."""
-    earlier = np.arange(min(j, funnel.pivots))
-    used = np.concatenate([[0], 1 + earlier, 1 + funnel.pivots + earlier])
-    x, y, spread_terms = terms[:, :-1], terms[:, -1], spread_terms[:, used]
-    weights = 1 / np.sqrt(1 + y * y / 4)
-    for _ in range(3):
-        slopes = _regress(x * weights[:, None], y * weights)
-        residuals = y - x @ slopes
-        log_spread = _regress(spread_terms, _log_sizes(residuals))
-        spread = np.exp(spread_terms @ log_spread)
-        white = residuals / spread
-        weights = 1 / (spread * np.sqrt(1 + white * white / 16))
-    sd = white.std()
-    log_spread[0] += math.log(sd) if sd > 0 else math.nan
-    white = white / sd
-    funnel.intercepts[j], funnel.slopes[:j, j] = slopes[0], slopes[1:]
-    funnel.log_spreads[used, j] = log_spread
-    centred = white - white.mean()
-    skew, kurtosis = np.mean(centred**3), np.mean(centred**4) - 3
-    if j < funnel.pivots or distinct * (skew**2 / 6 + kurtosis**2 / 24) > 12:
-        knots = np.sort(white)[(special.ndtr(_SCORES) * len(white)).astype(int)]
-        if j < funnel.pivots:  # A funnel's neck can hold mass far from every particle.
-            knots[[0, -1]] += -_STRETCH, _STRETCH
-        if np.diff(knots).min() > 0:
-            funnel.knots[j] = knots
+def _place_knots(funnel: Funnel, white: Array, distinct: int) -> None:
+    """For the pivots, and for residuals that are clearly not normal."""
+    centred = white - white.mean(axis=1, keepdims=True)
+    squares = centred * centred
+    skew, kurtosis = (squares * centred).mean(axis=1), (squares * squares).mean(axis=1) - 3
+    is_bent = distinct * (skew**2 / 6 + kurtosis**2 / 24) > 12
+    is_bent[: funnel.pivots] = True
+    knots = np.sort(white)[:, (special.ndtr(SCORES) * white.shape[1]).astype(int)]
+    # A funnel's neck can hold mass far from every particle.
+    knots[: funnel.pivots, [0, -1]] += -_STRETCH, _STRETCH
+    is_bent &= np.diff(knots).min(axis=1) > 0
+    funnel.knots[is_bent] = knots[is_bent]

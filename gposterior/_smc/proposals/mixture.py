@@ -3,8 +3,9 @@
 import numpy as np
 
 from gposterior._base.types import Array
+from gposterior._base.weights import resample
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
-from gposterior._smc.proposals.base import Proposal
+from gposterior._smc.proposals.base import Proposal, squared_lengths
 
 
 class Mixture(Proposal):
@@ -39,14 +40,15 @@ def fit_mixture(points: Array, distinct: int, rng: np.random.Generator) -> Mixtu
 def _k_means(points: Array, clusters: int, rng: np.random.Generator) -> Array:
     """From k-means++ seeds. SciPy's warns of empty clusters, which threads cannot safely
     silence."""
-
-    def distances(centres: Array) -> Array:
-        return ((points[:, None] - centres) ** 2).sum(axis=2)
-
-    centres = points[rng.integers(len(points), size=1)]
-    while len(centres) < clusters and (nearest := distances(centres).min(axis=1)).any():
-        centres = np.vstack([centres, rng.choice(points, p=nearest / nearest.sum())])
+    centres, nearest = [points[rng.integers(len(points))]], np.full(len(points), np.inf)
+    while len(centres) < clusters:
+        nearest = np.minimum(nearest, squared_lengths(points - centres[-1]))
+        if not nearest.any():
+            break
+        centres.append(points[resample(nearest, 1, rng.random())[0]])
+    means = np.array(centres)
     for _ in range(6):
-        labels = (np.sum(centres**2, axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        centres = np.array([points[labels == k].mean(axis=0) for k in np.unique(labels)])
+        labels = (squared_lengths(means) - 2 * points @ means.T).argmin(axis=1)
+        members = labels == np.flatnonzero(sizes := np.bincount(labels))[:, None]
+        means = members @ points / sizes[sizes > 0, None]
     return labels
