@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gposterior._base.block import Block
+from gposterior._base.simd import kernel
 from gposterior._base.types import Array, take
 from gposterior._nodes.classes import ClassNodes
 from gposterior._nodes.targets import Prefix
 from gposterior._online.ftrl import Ftrl
+from gposterior._online.kernels.vectors import sum_of
 from gposterior._online.loop import play
 from gposterior._online.player import Player, RoundError
 from gposterior._online.strategy import Strategy
@@ -93,8 +95,7 @@ def play_rows(
 def _follow_rate(player: Player, block: Block) -> bool:
     """Move an adaptive rate on by playing a sample of the nodes. False if that would not do.
 
-    The rate here only says where nodes are needed, and the result is played on all of them. Half
-    the sample follows the weights, and half is even, for a row that moves them far.
+    The rate here only says where nodes are needed, and the result is played on all of them.
     """
     size, is_adaptive = len(player.gap), isinstance(player, Ftrl) and player.adaptive
     is_worth_it = size > 4 * _SAMPLE and len(block.losses) >= _FEWEST_ROWS
@@ -102,15 +103,28 @@ def _follow_rate(player: Player, block: Block) -> bool:
         is_adaptive and is_worth_it and player.rounds > player.opening and player.rate() < np.inf
     ):
         return False
-    weights = player.weigh()
-    chances = np.minimum(_SAMPLE / 2 * (weights / weights.sum() + 1 / size), 1)
-    nodes = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    nodes, chances = _systematic_sample(player.weigh())
     sample = copy.copy(player)
     sample.seat(
-        player.log_mass[nodes] - np.log(chances[nodes]),
-        player.totals()[nodes],
+        player.log_mass[nodes] - np.log(chances),
+        player.gap[nodes] - player.floor + player.offset,
         player.extras[:, nodes],
     )
     play(sample, Block.of(block.losses.take(nodes, axis=1)))
     player.resume(sample.state())
     return True
+
+
+@kernel
+def _systematic_sample(weights: Array) -> tuple[Array, Array]:
+    """Nodes, and their chances. Half follow the weights, and half are even, for a row that moves
+    the weights far."""
+    nodes, chances = np.empty(_SAMPLE + 1, np.int64), np.empty(_SAMPLE + 1)
+    even, factor = _SAMPLE / 2 / len(weights), _SAMPLE / 2 / sum_of(weights)
+    reached, size = 0.5, 0
+    for i in range(len(weights)):
+        chance = min(even + factor * weights[i], 1.0)
+        reached += chance
+        if reached >= size + 1:
+            nodes[size], chances[size], size = i, chance, size + 1
+    return nodes[:size], chances[:size]
