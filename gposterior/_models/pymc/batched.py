@@ -21,6 +21,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
 from gposterior._base.types import Array
+from gposterior._models.pymc.ufuncs import in_numpy
 
 Variable = Any
 Route = Callable[[Sequence[Array], Sequence[Array], int], Array]
@@ -127,12 +128,20 @@ class Batched:
             [*batched, *self.others], outputs, mode=PYTHON, on_unused_input="ignore"
         )
         varies = [new.ndim > old.ndim for new, old in zip(outputs, core, strict=True)]
-        dtypes = [x.dtype for x in batched]
+        dtypes, quick = [x.dtype for x in batched], in_numpy(function)
+        checked: set[Any] = set()
+        """The shapes that PyTensor has accepted. NumPy would broadcast some that it refuses."""
 
         def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
             size = len(arrays[0]) if arrays else 1
-            with LOCK:
-                results = function(*map(np.asarray, arrays, dtypes), *others)
+            shapes = (*(x.shape[1:] for x in arrays), *map(np.shape, others))
+            arguments = (*map(np.asarray, arrays, dtypes), *others)
+            if quick and shapes in checked:
+                results = quick(*arguments)
+            else:
+                with LOCK:
+                    results = function(*arguments)
+                checked.add(shapes)
             parts = [
                 x.reshape(size, -1) if varying else np.broadcast_to(x.ravel(), (size, x.size))
                 for x, varying in zip(results, varies, strict=True)
