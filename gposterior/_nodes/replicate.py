@@ -33,6 +33,10 @@ _RECENT = 4
 """It is also checked more often than it needed nodes, going by the last so many times."""
 
 
+def _within(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
+
 class Plan(NamedTuple):
     """What is known of a class before it is sampled."""
 
@@ -80,11 +84,11 @@ class Replicate:
         if own.targets.has_gradients:
             size = float(settings.gradient_rung_size)
         elif online:
-            size = np.clip(settings.path_particles / dimensions, *settings.path_rung_sizes)
+            size = _within(settings.path_particles / dimensions, *settings.path_rung_sizes)
             shrunk = size * math.sqrt(settings.long_path / own.model.rounds)
-            size = np.clip(shrunk, settings.long_path_rung_size, size)
+            size = _within(shrunk, settings.long_path_rung_size, size)
         else:
-            size = np.clip(settings.particles_per_dimension * dimensions, *settings.rung_sizes)
+            size = _within(settings.particles_per_dimension * dimensions, *settings.rung_sizes)
         size *= math.sqrt(settings.budget / SETTINGS.budget)
         return max(min(int(size), settings.largest_rung), 20)
 

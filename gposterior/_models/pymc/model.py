@@ -137,7 +137,7 @@ class ModelLoss(LossModel):
     @property
     def block_cells(self) -> int:  # type: ignore[override]
         """A model with no program has a fixed cost for each node in each call."""
-        return 2**19 if self.graph.by_round.log_loss.fused else 2**22
+        return 2**20 if self.graph.by_round.log_loss.fused else 2**22
 
     @property
     def is_compiled(self) -> bool:  # type: ignore[override]
