@@ -16,6 +16,7 @@ from problems import (
     regression,
     regression_evidence,
     sphere,
+    sphere_loss,
 )
 from scipy import stats
 
@@ -287,3 +288,17 @@ def test_an_infinite_expected_loss_is_not_passed_off_as_a_number():
 def test_a_posterior_that_moves_far_in_every_round_is_followed_in_every_round():
     run = gpo.run(sphere(20, rounds=100)[0], "abnormal", eta=1, random_seed=0)
     assert run.history["ess"].min() > 200
+
+
+def test_a_shift_late_in_a_long_path_is_followed_in_every_round():
+    y = np.random.default_rng(0).standard_normal((1500, 4))
+    y[800:] += 1.2
+    problem = gpo.Problem(stats.norm(np.zeros(4), 1), sphere_loss, y)
+    history = gpo.run(problem, "bayes", random_seed=0).history
+    assert history["ess"].min() > 150
+    precision = np.arange(1.0, len(y) + 1)[:, None]
+    predictive = stats.norm((y.cumsum(axis=0) - y) / precision, np.sqrt(1 + 1 / precision))
+    omitted = 2 * math.log(math.tau) * len(y)
+    assert history["log_score"].sum() - omitted == pytest.approx(
+        predictive.logpdf(y).sum(), abs=0.3
+    )

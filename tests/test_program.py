@@ -4,13 +4,18 @@ import itertools
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from gposterior._base import formula, program
 from gposterior._base.totals import Clip, Totals
 from gposterior._models.base import LossModel
 from gposterior._models.problem import as_loss_model
+from gposterior._models.pymc.batched import PYTHON
+from gposterior._models.pymc.ufuncs import in_numpy
 
 RNG = np.random.default_rng(0)
 X, GROUP = RNG.normal(size=(9, 2)), np.arange(9) % 3
@@ -79,3 +84,45 @@ def test_totals_name_a_row_that_is_nan_at_every_node():
         pm.Normal("y", mean, observed=np.zeros(3))
     with pytest.raises(ValueError, match=r"NaN in round 2 \(row 1\)"):
         as_loss_model(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
+
+
+IN_NUMPY = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative,
+    "min": np.minimum, "max": np.maximum, "lt": np.less, "le": np.less_equal, "eq": np.equal,
+    "neq": np.not_equal, "switch": np.where, "abs": np.abs, "sqrt": np.sqrt, "floor": np.floor,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("op", formula.ARITHMETIC)
+def test_a_formula_gives_numpys_bits_at_the_edges_of_floats(op):
+    edges = [-np.inf, -2.5, -1e-310, 0, 0.1, 1, 1e308, np.inf, np.nan]
+    operands = np.array(list(itertools.product(edges, repeat=getattr(IN_NUMPY[op], "nin", 3)))).T
+    to = len(operands)
+    terms = (*(("register", (k,)) for k in range(to)), (op, tuple(range(to))))
+    instructions = np.array([[program.FORMULA, to, formula.compiled(terms, to).address, 0, 0]])
+    rows = program.RowData(np.zeros((1, 0)), np.zeros((1, 0)), np.zeros((1, 0), int), np.zeros(0))
+    found = program.run(program.Program(instructions, to, to + 1), operands.copy(), rows, 0, 1)
+    with np.errstate(all="ignore"):
+        assert_array_equal(found[0], IN_NUMPY[op](*operands))
+
+
+def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(30, 11)) * (rng.random((30, 11)) < 0.8)
+    y, beta = rng.normal(size=30), rng.normal(size=(300, 11))
+    with pm.Model() as model:
+        pm.Normal("y", x @ pm.Normal("beta", shape=11), observed=y)
+    found = as_loss_model(model).losses({"beta": beta}, 0, 30)
+    assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
+
+
+def test_a_graph_run_as_numpy_calls():
+    x, counts = pt.matrix(), pt.lvector()
+    outputs = [pt.add(x[:, 0], pt.exp(x).sum(axis=1), pt.log(counts)), x.T > 0, x]
+    run = in_numpy(pytensor.function([x, counts], outputs, mode=PYTHON))
+    total, signs, same = run(X, COUNT + 1)
+    assert_allclose(total, X[:, 0] + np.exp(X).sum(axis=1) + np.log(COUNT + 1))
+    assert_array_equal(signs, X.T > 0)
+    assert_array_equal(same, X)
+    assert not np.shares_memory(same, X)
+    assert not in_numpy(pytensor.function([x], [x + pytensor.shared(1.0)], mode=PYTHON))

@@ -129,7 +129,7 @@ def unrank(key: int) -> float:
     return _from_bits(key ^ ((key >> 63) & _SIGNLESS))
 
 
-def at(masses: Any, node: int) -> float:
+def at(masses: Any, node: Any) -> float:
     """A node's entry, where one number stands for equal masses and saves reading an array."""
     raise NotImplementedError("for compiled code only")
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,10 @@ from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS, Settings
 from gposterior._smc.target import PRIOR, Energy
 
-_CHECKS_A_DOUBLING = 8
+_CHECKS_A_DOUBLING = 32
 """Late posteriors move slowly, so a path is checked once in so many of the rounds so far."""
+_CHECKS_SKIPPED = 4
+"""So many strides are first tried as one, and played again one by one if that ends uncovered."""
 _RECENT = 4
 """It is also checked more often than it needed nodes, going by the last so many times."""
 
@@ -144,25 +147,49 @@ class Replicate:
                 self.improper[tracked.strategy.key] = first - 1
 
     def _sweep(self, players: list[TrackedPlayer], online: bool) -> None:
-        model, t, additions = self.classes[0].model, 0, deque([0], _RECENT)
-        is_flat = bool(model.prior and model.prior.flat)
+        model, t, additions, tried = self.classes[0].model, 0, deque([0], _RECENT), 0
         while players and t < model.rounds:
             report(f"Adapting nodes to round {t + 1:,} of {model.rounds:,}")
             for tracked in players:
                 tracked.seat(self.classes, self.log_prior)
-            stride = min(t // _CHECKS_A_DOUBLING, int((t - additions[0]) / (1.5 * _RECENT)))
-            checkpoint = min(t + max(stride, 1), model.rounds)
-            most = model.block_rows(size := sum(x.size for x in self.classes))
-            for start in range(t, checkpoint, most):
-                play_rows(players, self.classes, start, min(start + most, checkpoint))
-            t = checkpoint
-            for tracked in players:
-                is_early = is_flat and t <= self.improper[tracked.strategy.key]
-                is_early = is_early or t < tracked.strategy.opening
-                if (online or tracked.player.needs_path) and not is_early:
-                    self._cover(tracked, None, online=True)
+            longest = int((t - additions[0]) / (1.5 * _RECENT))
+            stride, skip = (min(t * k // _CHECKS_A_DOUBLING, longest) for k in (1, _CHECKS_SKIPPED))
+            if t >= tried and skip > 2 * max(stride, 1):
+                tried = min(t + skip, model.rounds)
+                if self._stays_covered(players, t, tried, online):
+                    t = tried
+                    continue
+            size, start = sum(x.size for x in self.classes), t
+            play_rows(players, self.classes, start, t := min(t + max(stride, 1), model.rounds))
+            for tracked in self._due(players, online):
+                self._cover(tracked, None, online=True)
             if sum(x.size for x in self.classes) > size:
                 additions.append(t)
+
+    def _due(self, players: list[TrackedPlayer], online: bool) -> Iterator[TrackedPlayer]:
+        """Those whose weights of this round need nodes."""
+        prior = self.classes[0].model.prior
+        for tracked in players:
+            t, strategy = tracked.player.rounds, tracked.strategy
+            is_early = bool(prior and prior.flat) and t <= self.improper[strategy.key]
+            if (online or tracked.player.needs_path) and not (is_early or t < strategy.opening):
+                yield tracked
+
+    def _stays_covered(
+        self, players: list[TrackedPlayer], start: int, stop: int, online: bool
+    ) -> bool:
+        """Play the rows, and take them back if they end where more nodes are needed."""
+        before = [(x.player.copy(), len(x.paid)) for x in players]
+        totals = [(own, x.prefix, own.totals(x.prefix)) for own in self.classes for x in players]
+        with suppress(ValueError):  # Nodes that are added on the way may mend it.
+            play_rows(players, self.classes, start, stop)
+            if not any(self._shortfalls(x, None, True) for x in self._due(players, online)):
+                return True
+        for tracked, (player, paid) in zip(players, before, strict=True):
+            tracked.player, tracked.paid[paid:] = player, []
+        for own, prefix, known in totals:
+            own.remember(prefix, known)
+        return False
 
     def _cover(self, tracked: TrackedPlayer, ess: float | None, online: bool) -> None:
         """Add rungs until the player's weights are worth `ess`, or a fair share of a rung."""

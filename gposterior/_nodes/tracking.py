@@ -69,6 +69,14 @@ class TrackedPlayer:
 def play_rows(
     players: Sequence[TrackedPlayer], classes: Sequence[ClassNodes], start: int, stop: int
 ) -> None:
+    most = classes[0].model.block_rows(sum(x.size for x in classes))
+    for first in range(start, stop, most):
+        _play_block(players, classes, first, min(first + most, stop))
+
+
+def _play_block(
+    players: Sequence[TrackedPlayer], classes: Sequence[ClassNodes], start: int, stop: int
+) -> None:
     wholes: dict[float | None, Block] = {}
     for loss in dict.fromkeys(x.strategy.loss for x in players):
         if loss.robustness not in wholes:

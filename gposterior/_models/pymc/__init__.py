@@ -7,7 +7,8 @@ are the prior, and each observation's is minus a round's loss. The graphs are th
 points at once, with the data as inputs, so that new data need no compiling.
 
 `reading` is the way in, and `vetting` refuses by name what cannot be handled. `graph` copies the
-model, `rewrite` cuts it down to some rows, and `batched` and `gradient` compile it. `draws` runs
-the prior forward, and `effects` finds its hierarchies. `model` joins these into a `LossModel`,
-which `bambi` restates in Bambi's terms. `trace` reads a fit that the user already has.
+model, `rewrite` cuts it down to some rows, and `batched` and `gradient` compile it. `steps` and
+`fused` turn the usual losses into programs that run across nodes. `draws` runs the prior forward,
+and `effects` finds its hierarchies. `model` joins these into a `LossModel`, which `bambi` restates
+in Bambi's terms. `trace` reads a fit that the user already has.
 """

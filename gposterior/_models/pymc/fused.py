@@ -90,16 +90,16 @@ class Fused:
                 )
         none = np.zeros((rounds, 0), np.int64)
         shifted = [x % size + at for (_, x), size, at in zip(pairs, sizes, offsets, strict=False)]
+        constants = np.array([x.value for x in self.constants], float)
         rows = RowData(
             np.ascontiguousarray(scalars.reshape(len(self.scalars), rounds).T),
             np.ascontiguousarray(np.hstack([none, *(x for x, _ in pairs)]), float),
             np.ascontiguousarray(np.hstack([none, *shifted]), np.int64),
-            np.concatenate(
-                [[x.value for x in self.constants], *(x.data for x in self.lookups)], dtype=float
-            ),
+            np.concatenate([constants, *(x.data for x in self.lookups)]),
         )
         columns = np.cumsum([0, *(x.shape[1] for x in shifted)])
-        return Bound(self._assembled(columns), rows, int(offsets[-1]))
+        with LOCK:
+            return Bound(self._assembled(columns), rows, int(offsets[-1]))
 
     def _assembled(self, columns: Array) -> Program:
         """A register is free again after the last step that reads it."""
