@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +27,13 @@ from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS, Settings
 from gposterior._smc.target import PRIOR, Energy
 
-_CHECKS_A_DOUBLING = 32
-"""Late posteriors move slowly, so a path is checked once in so many of the rounds so far."""
-_CHECKS_SKIPPED = 4
-"""So many strides are first tried as one, and played again one by one if that ends uncovered."""
+_FEW_CHECKS, _MORE_CHECKS, _MOST_CHECKS = 8, 32, 128
+"""Late posteriors move slowly, so a path is checked a few times while its rounds double. A stretch
+that ends short of nodes is played again with more checks, and with the most if it has moved far."""
+_FAR = 0.9
+"""The share of the effective size that is then lacking."""
 _RECENT = 4
-"""It is also checked more often than it needed nodes, going by the last so many times."""
+"""A path is also checked more often than it needed nodes, going by the last so many times."""
 
 
 def _within(x: float, low: float, high: float) -> float:
@@ -153,12 +153,15 @@ class Replicate:
             for tracked in players:
                 tracked.seat(self.classes, self.log_prior)
             longest = int((t - additions[0]) / (1.5 * _RECENT))
-            stride, skip = (min(t * k // _CHECKS_A_DOUBLING, longest) for k in (1, _CHECKS_SKIPPED))
-            if t >= tried and skip > 2 * max(stride, 1):
-                tried = min(t + skip, model.rounds)
-                if self._stays_covered(players, t, tried, online):
-                    t = tried
-                    continue
+            if t >= tried:
+                checks, stride = _MORE_CHECKS, min(t // _FEW_CHECKS, longest)
+                if stride > 2 * max(t // checks, 1):
+                    tried = min(t + stride, model.rounds)
+                    if not (lack := self._try_rows(players, t, tried, online)):
+                        t = tried
+                        continue
+                    checks = _MOST_CHECKS if lack > _FAR else checks
+            stride = min(t // checks, longest)
             size, start = sum(x.size for x in self.classes), t
             play_rows(players, self.classes, start, t := min(t + max(stride, 1), model.rounds))
             for tracked in self._due(players, online):
@@ -175,21 +178,26 @@ class Replicate:
             if (online or tracked.player.needs_path) and not (is_early or t < strategy.opening):
                 yield tracked
 
-    def _stays_covered(
-        self, players: list[TrackedPlayer], start: int, stop: int, online: bool
-    ) -> bool:
-        """Play the rows, and take them back if they end where more nodes are needed."""
+    def _try_rows(self, players: list[TrackedPlayer], start: int, stop: int, online: bool) -> float:
+        """The share of the effective size that is lacking after them. If any is, they are taken
+        back."""
         before = [(x.player.copy(), len(x.paid)) for x in players]
         totals = [(own, x.prefix, own.totals(x.prefix)) for own in self.classes for x in players]
-        with suppress(ValueError):  # Nodes that are added on the way may mend it.
+        try:
             play_rows(players, self.classes, start, stop)
-            if not any(self._shortfalls(x, None, True) for x in self._due(players, online)):
-                return True
+            thin = [
+                x for due in self._due(players, online) for x in self._shortfalls(due, None, True)
+            ]
+            if not thin:
+                return 0.0
+            lack = max(x.lack / x.step for x in thin) / self.settings.path_overlap
+        except ValueError:  # No node is left, which those added on the way may mend.
+            lack = 1.0
         for tracked, (player, paid) in zip(players, before, strict=True):
             tracked.player, tracked.paid[paid:] = player, []
         for own, prefix, known in totals:
             own.remember(prefix, known)
-        return False
+        return lack
 
     def _cover(self, tracked: TrackedPlayer, ess: float | None, online: bool) -> None:
         """Add rungs until the player's weights are worth `ess`, or a fair share of a rung."""
