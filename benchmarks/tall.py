@@ -51,7 +51,7 @@ def beside(clone):
             times.append(timed(lambda: nuts.draws(nuts.compiled(make())))[1])
             return times[-1]
 
-        row(name, spread(ratios(partial(comparison, make), baseline, 3)), spread(times[1:]))
+        row(name, spread(ratios(partial(comparison, make), baseline, 7)), spread(times[1:]))
 
 
 def one_size(rounds):

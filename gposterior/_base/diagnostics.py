@@ -56,7 +56,8 @@ CATALOGUE: dict[str, tuple[str, str]] = {
     ),
     "thin_rounds": (
         "In {rounds:,} rounds the weights rest on few nodes: {ess:.0f} in {round}.",
-        "Leave out nodes=, or use Nodes.adapt(..., online=True).",
+        "Leave out nodes=, or use Nodes.adapt(..., online=True). If you gave none, raise the "
+        "budget, as in nodes=20_000.",
     ),
     "beyond_nodes": (
         "The nodes were adapted as far as a rate of {covered:.3g}, and this posterior is as sharp "
