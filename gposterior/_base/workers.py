@@ -16,8 +16,8 @@ Result = TypeVar("Result")
 _KEPT_BYTES = 2**29
 _FIRST_IN_FLIGHT, _MOST_IN_FLIGHT = 4, 64
 """Few tasks go out at first, or all of them would be sent again with the same parcel."""
-_TASK_SECONDS, _FEWEST_NODES = 0.05, 4
-"""Dask spends about 5 ms on a task."""
+_TASK_SECONDS, _FEWEST_NODES = 0.1, 4
+"""Dask spends 5 to 13 ms of processor time on a task."""
 
 
 class Workers(NamedTuple):
