@@ -31,6 +31,10 @@ def regression(family, rounds, size=5):
         linear = x @ pm.Normal("beta", 0, 2.5, shape=size)
         if family == "poisson":
             pm.Poisson("y", pm.math.exp(linear), observed=rng.poisson(np.exp(truth)))
+        elif family == "negative binomial":
+            counts = rng.negative_binomial(5, 5 / (5 + np.exp(truth)))
+            alpha = pm.Gamma("alpha", 2, 0.1)
+            pm.NegativeBinomial("y", mu=pm.math.exp(linear), alpha=alpha, observed=counts)
         else:
             pm.Normal("y", linear, pm.HalfNormal("sigma", 2), observed=rng.normal(truth))
     return model
@@ -43,7 +47,7 @@ def comparison(make_model, **options):
 def beside(clone):
     header("3020 rows", "`compare`, in nutpies", "nutpie, seconds")
     models = {"`wells`": lambda: posteriordb.load(clone, "wells")[0]}
-    models |= {x: partial(regression, x, 3020) for x in ("poisson", "normal")}
+    models |= {x: partial(regression, x, 3020) for x in ("poisson", "normal", "negative binomial")}
     for name, make in models.items():
         times = []
 

@@ -148,6 +148,8 @@ class Replicate:
 
     def _sweep(self, players: list[TrackedPlayer], online: bool) -> None:
         model, t, additions, tried = self.classes[0].model, 0, deque([0], _RECENT), 0
+        # A group's first rows move its effect far, however late they come.
+        has_groups = any(x.targets.prior.has_hierarchy for x in self.sampled)
         while players and t < model.rounds:
             report(f"Adapting nodes to round {t + 1:,} of {model.rounds:,}")
             for tracked in players:
@@ -155,7 +157,7 @@ class Replicate:
             longest = int((t - additions[0]) / (1.5 * _RECENT))
             if t >= tried:
                 checks, stride = _MORE_CHECKS, min(t // _FEW_CHECKS, longest)
-                if stride > 2 * max(t // checks, 1):
+                if stride > 2 * max(t // checks, 1) and not has_groups:
                     tried = min(t + stride, model.rounds)
                     if not (lack := self._try_rows(players, t, tried, online)):
                         t = tried
