@@ -67,7 +67,7 @@ WIDER = {
     "gibbs": AUTO_RANGE,
     "regression": AUTO_RANGE,
     "live": {"ess": (0.9, 0), "nodes": (0.4, 0)},  # A learner's ESS falls until it is rebuilt.
-    "selection": {"": (0.03, 0.003)},  # The probabilities of minor classes
+    "selection": {"": (0.03, 0.01)},  # With the automatic range, a minor class has 0 to 0.008.
 }
 
 
