@@ -6,16 +6,16 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from gposterior._base.encoding import Codec, Encoding
 from gposterior._base.version import VERSION
 
-FORMAT = 2
+FORMAT = 3
 _MARK = "gposterior"
 FilePath = str | os.PathLike[str]
 
@@ -44,7 +44,9 @@ def write(
         os.replace(draft, target)
 
 
-def read(path: FilePath, codecs: Mapping[str, Codec] | None = None) -> tuple[str, Any, int]:
+def read(
+    path: FilePath, codecs: Mapping[str, Codec], migrated: Callable[[Any], Any]
+) -> tuple[str, Any, int]:
     """The kind of thing that the file holds, its content, and its format version."""
     name = repr(os.fspath(path))
     foreign = ValueError(f"{name} is not a file that gposterior saved.")
@@ -52,16 +54,10 @@ def read(path: FilePath, codecs: Mapping[str, Codec] | None = None) -> tuple[str
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise foreign
         try:
-            with zipfile.ZipFile(file) as archive:
-                if "header.npy" not in archive.namelist():
-                    raise foreign
-                arrays = {
-                    member.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
-                    for member in archive.namelist()
-                }
-        except (zipfile.BadZipFile, EOFError, OSError, ValueError, NotImplementedError) as error:
-            if error is foreign:
-                raise
+            arrays = _arrays(file)
+        except MemoryError:
+            raise
+        except Exception as error:  # A damaged zip or array can fail in almost any way.
             raise ValueError(f"{name} is truncated or damaged: {error}") from None
 
     try:
@@ -77,7 +73,20 @@ def read(path: FilePath, codecs: Mapping[str, Codec] | None = None) -> tuple[str
             f"({VERSION}) reads up to version {FORMAT}: upgrade it."
         )
     try:
-        content = Encoding(codecs or {}, arrays).decode(header["content"])
+        encoded = header["content"] if header["version"] == FORMAT else migrated(header["content"])
+        content = Encoding(codecs, arrays).decode(encoded)
         return header["kind"], content, header["version"]
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{name} is truncated or damaged: {error!r}") from None
+
+
+def _arrays(file: BinaryIO) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        if damaged := archive.testzip():  # NumPy may stop short of a member's checksum.
+            raise ValueError(f"the checksum of {damaged} is wrong.")
+        if "header.npy" not in archive.namelist():
+            return {}
+        return {
+            member.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
+            for member in archive.namelist()
+        }

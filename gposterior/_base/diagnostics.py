@@ -108,6 +108,11 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "would, and is taken to be proper.",
         "Check that both describe the prior that you mean.",
     ),
+    "untested_bambi": (
+        "gposterior is tested with Bambi {tested}, and this is {version}. The model's likelihood "
+        "was read rightly, but the names and axes of the results may not be those of fit.",
+        "Install a tested version, or compare the summary with that of fit.",
+    ),
     "no_floor": (
         "The loss has no floor {where}: the rows can be fitted exactly as a scale goes to 0, and "
         "{method} then has no proper posterior. {consequence}",

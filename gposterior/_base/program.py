@@ -41,7 +41,7 @@ class Program(NamedTuple):
 class RowData(NamedTuple):
     """FORMULA(address) reads scalars[t] and the constants. LINEAR(a, b) is the sum of
     coefficients[t, j] × table[places[t, j]] over j in a:b. LOOKUP(x, a, b) is constants[a + x], for
-    x in 0:b."""
+    x in 0:b, and a negative x counts from the end."""
 
     scalars: Array
     coefficients: Array
@@ -152,8 +152,8 @@ def _row(r: Array, instructions: Array, table: Array, first: int, rows: RowData,
             _linear(r[to, :size], table, first, rows.coefficients[t, a:b], rows.places[t, a:b])
         elif op == LOOKUP:
             for i in range(size):
-                x = r[a, i]
-                r[to, i] = rows.constants[b + int(x)] if 0 <= x < c else math.nan
+                x = np.trunc(r[a, i])
+                r[to, i] = rows.constants[b + int(x) % c] if -c <= x < c else math.nan
         elif op == POW:
             for i in range(size):
                 r[to, i] = r[a, i] ** r[b, i]

@@ -91,7 +91,7 @@ def calibrate(
         raise ValueError(
             f"by='sandwich' is for exponential weights. For {strategy.name}, use by='coverage'."
         )
-    clusters = None if cluster is None else read_clusters(cluster, model.labels)[0]
+    clusters = None if cluster is None else read_clusters(cluster, model)[0]
 
     rng = checks.generator(random_seed)
     with long_call(progressbar):

@@ -20,7 +20,7 @@ from gposterior._nodes.units import unit_moments
 from gposterior._results import draws, tables
 from gposterior._results.data import PosteriorData, RunData
 from gposterior._results.display import with_error
-from gposterior._results.influence import Influences
+from gposterior._results.influence import Influences, centred_by_copy
 
 _LEVEL = 0.01
 _DRAWS = 2000
@@ -124,10 +124,14 @@ def _fits_without(model: LossModel, values: Values, weights: Array, rows: Array)
 
 def intervals(found: Influences, call: str) -> Check:
     valid = np.flatnonzero(np.isfinite(found.robust_sd))
-    squares = np.sort((found.moves - found.moves.mean(axis=0))[:, valid] ** 2, axis=0)
-    size, ratios = len(squares), (found.robust_sd / found.sd)[valid]
+    squares = centred_by_copy(found.moves, found.counts)[:, valid] ** 2
+    squares[found.counts == 0] = 0
+    size = int(found.counts.sum())
+    ratios = (found.robust_sd / found.sd)[valid]
     # The largest term is left out of the noise, or one gross row would excuse itself.
-    seen = (squares[:-1] ** 2).sum(axis=0) / squares[:-1].sum(axis=0) ** 2 - 1 / size
+    others = np.tile(found.counts[:, None], len(valid))
+    others[squares.argmax(axis=0), np.arange(len(valid))] -= 1
+    seen = (others * squares**2).sum(axis=0) / (others * squares).sum(axis=0) ** 2 - 1 / size
     noise = np.sqrt(np.maximum(seen, 2 / found.effective_units[valid])) / 2
     expected = np.where(ratios > 1, 1, np.sqrt(np.clip(found.share[valid], 0.25, 1)))
     excess = abs(np.log(ratios / expected)) * ((ratios > 1) | (ratios < expected))
@@ -139,7 +143,8 @@ def intervals(found: Influences, call: str) -> Check:
         return Check(
             "intervals", "clear",
             f"Over {size:,} {found.unit_name}, the sandwich's sds are {ratios.min():.2f} to "
-            f"{ratios.max():.2f} times Bayes's, which is within chance or too little to matter.",
+            f"{ratios.max():.2f} times Bayes's, which is within chance or too little to matter. "
+            f"{found.remark}".strip(),
         )  # fmt: skip
     chosen = valid[differs][np.argsort(-excess[differs])]
     parts = [
@@ -159,7 +164,7 @@ def intervals(found: Influences, call: str) -> Check:
     return Check(
         "intervals", "found",
         f"Bayes's intervals are {_listed(parts)}.{also} The {found.unit_name} do not "
-        f"scatter as the model says. Report the intervals of {call}.",
+        f"scatter as the model says. Report the intervals of {call}. {found.remark}".strip(),
         [found.names[j] for j in chosen],
     )  # fmt: skip
 

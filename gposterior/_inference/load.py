@@ -6,7 +6,7 @@ from gposterior._base import archive
 from gposterior._base.diagnostics import warn
 from gposterior._base.process import settings_kept
 from gposterior._base.types import Eta
-from gposterior._inference import combine, combiner, learner_files, result_files, version1
+from gposterior._inference import combine, combiner, learner_files, result_files, version1, version2
 from gposterior._inference.learner import resumed
 from gposterior._models.problem import as_loss_model
 from gposterior._nodes import storage
@@ -62,7 +62,8 @@ def load(
         >>> gpo.load("learner.npz")
         Learner('abnormal', nodes=3, rounds=1)
     """
-    (kind, saved, version), name = archive.read(path, CODECS), repr(str(path))
+    kind, saved, version = archive.read(path, CODECS, version2.migrated_records)
+    name = repr(str(path))
     try:
         if kind in _RESULTS:
             result, check = _RESULTS[kind]
@@ -78,6 +79,7 @@ def load(
         if kind == "Learner":
             model = None if problem is None else as_loss_model(problem)
             saved = version1.migrated(saved) if version == 1 else saved
+            saved = version2.migrated_learner(saved, model) if version <= 2 else saved
             return resumed(learner_files.unpack(saved, model, method, eta))
         raise ValueError(f"It holds a {kind}, which this gposterior does not know: upgrade it.")
     except ValueError as error:

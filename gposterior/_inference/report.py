@@ -13,7 +13,7 @@ from gposterior._inference.findings import Check
 from gposterior._models.base import LossModel, NoFloor
 from gposterior._models.problem import as_loss_model
 from gposterior._nodes import flat, robust
-from gposterior._nodes.adapt import prepared
+from gposterior._nodes.adapt import prepared, require_within_limits
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._nodes.units import read_clusters
@@ -64,8 +64,9 @@ def report(
     """
     with long_call(progressbar):
         model = as_loss_model(problem)
+        require_within_limits(model, unwrapped(nodes))
         if cluster is not None:  # Wrong arguments fail before the long work.
-            read_clusters(cluster, model.labels)
+            read_clusters(cluster, model)
         if var_names and model.prior:
             example = model.prior.evaluate(np.zeros((1, model.prior.dimensions)))[1]
             draws.scalars_at(model, take(example, [0]), var_names)
@@ -134,6 +135,10 @@ def _examined(
         left_out.setdefault("prior", "The experts' masses have no density to scale.")
     if on_nodes.model.no_rounds:
         left_out.setdefault("drift", "The rows have no order.")
+    if on_nodes.model.row_weights is not None:
+        left_out.setdefault("prediction", "Rows with weights are no sequence of observations.")
+    if on_nodes.model.counts() is not None:
+        left_out.setdefault("drift", "The rows are a table of counts, which has no order in time.")
     if "bayes" in runs and not runs["bayes"].is_density.get():
         left_out.setdefault("prediction", "The loss is not a log density, so it has no log score.")
     if "bayes" not in trusted:

@@ -60,7 +60,7 @@ def seen(template: LossModel, chunks: list[Chunk]) -> LossModel:
     if not chunks:
         return template.blank()
     whole = joined(chunks)
-    model = template.with_rows(whole.data)
+    model = template.with_data(whole.data)
     model.labels = whole.labels
     return model
 

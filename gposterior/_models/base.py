@@ -21,6 +21,12 @@ from gposterior._base.progress import report
 from gposterior._base.totals import Totals
 from gposterior._base.types import Array, Spans, Values, count, describe, named, take
 from gposterior._base.workers import Parcel, Workers, spread
+from gposterior._models.outcomes import Outcomes
+
+_NO_OUTCOMES = (
+    "predict needs a PyMC or Bambi model, since a loss alone does not say how outcomes are "
+    "distributed. Use expect, or log_predictive for rows that have their outcome."
+)
 
 
 class Prior(ABC):
@@ -84,6 +90,8 @@ class Layout:
     """Variables that are shown only if they are asked for by name."""
     plotted: Sequence[str] = ()
     """Derived variables that plots show beside the free ones."""
+    last_dims: Sequence[str] = ()
+    """The dims that an export puts after a variable's others, as the model's own sampler does."""
 
 
 @contextmanager
@@ -122,6 +130,10 @@ class LossModel(ABC):
     robustness: float | None = None
     """The β of its density power loss, if it has that in place of the problem's own."""
     block_cells = 2**17
+    has_given_labels = False
+    """Whether the labels are those of the user's frame, even if they only count the rows."""
+    row_weights: Array | None = None
+    """The factor on each row's log-likelihood, in a model that has such."""
     class_label: tuple[Any, ...] = ()
     """Its label, if it is one class of several."""
 
@@ -155,33 +167,30 @@ class LossModel(ABC):
     def with_rows(self, rows: Any) -> "LossModel":
         """The same loss on other data."""
 
-    def own_columns(self, rows: Any) -> Any:
-        """Without what only other classes read."""
-        return rows
+    def with_data(self, data: Any) -> "LossModel":
+        """The same loss on rows that `data` gave."""
+        return self.with_rows(data)
 
-    def without_outcome(self, rows: Any) -> "LossModel":
-        """On new rows that have no outcome, to `simulate` it."""
-        raise TypeError(
-            "predict needs a PyMC or Bambi model, since a loss alone does not say how outcomes "
-            "are distributed. Use expect, or log_predictive for rows that have their outcome."
-        )
+    def for_scoring(self, rows: Any) -> "LossModel":
+        """The loss of new rows that are not learned from, so they may have groups of their own."""
+        return self.with_rows(rows)
 
-    def simulate(
-        self, values: Values, start: int, stop: int, size: int, rng: np.random.Generator
-    ) -> tuple[Array, Array, float]:
-        """Outcomes and their means, rows by the `size` nodes, and the order from which moments do
-        not exist."""
-        raise NotImplementedError
+    def column_names(self) -> list[str] | None:
+        """The only keys that a dict of new rows may have, if others are refused."""
+        return None
 
-    def allows(self, values: Values, outcomes: Array) -> Array:
-        """For each row, whether any of the nodes could give that outcome."""
-        raise NotImplementedError
+    def outcomes_of(self, rows: Any) -> Outcomes:
+        """Of new rows, which need not have theirs."""
+        raise TypeError(_NO_OUTCOMES)
 
-    def outcomes(self) -> Array:
-        raise NotImplementedError
+    def own_outcomes(self) -> tuple[Outcomes, Array]:
+        """Of its own rows, with the values that were observed."""
+        raise TypeError(_NO_OUTCOMES)
 
-    def has_integer_outcome(self) -> bool:
-        return False
+    def counts(self) -> Array | None:
+        """How many observations each row stands for, if its weights are whole numbers."""
+        weights = self.row_weights
+        return weights if weights is not None and (weights == np.round(weights)).all() else None
 
     def as_class(self, label: Any) -> "LossModel":
         twin = copy.copy(self)
@@ -200,7 +209,7 @@ class LossModel(ABC):
         return self.prior.evaluate(np.zeros((1, 0)))[1], 1
 
     def data(self) -> Any:
-        """The rows, in the form that `with_rows` takes."""
+        """The rows, in the form that `with_data` takes."""
         return {}
 
     def observed(self) -> dict[str, Array]:

@@ -24,6 +24,7 @@ class FunctionLoss(LossModel):
         self.rows: Any
         self.rows, self.labels = (None, pd.RangeIndex(1)) if data is None else rows.snapshot(data)
         self.rounds = len(self.labels)
+        self.has_given_labels = isinstance(data, pd.DataFrame | pd.Series)
         self.identity, self._vetted = object(), False
 
     def for_call(self) -> "FunctionLoss":

@@ -54,15 +54,23 @@ class Problem:
         """
         if not is_model(model):
             raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
-        from gposterior._models.pymc.reading import read_model
-
         problem = cls.__new__(cls)
-        problem._model = read_model(model, [loss] if isinstance(loss, str) else loss)
+        problem._model = _read(model, [loss] if isinstance(loss, str) else loss)
         return problem
 
     def __repr__(self) -> str:
         dimensions = self._model.prior.dimensions if self._model.prior else 0
         return f"Problem(parameters={dimensions}, rounds={self._model.rounds})"
+
+
+def _read(model: Any, loss: Sequence[str] | None) -> LossModel:
+    if isinstance(model, sys.modules["pymc"].Model):
+        from gposterior._models.pymc.reading import read_model
+
+        return read_model(model, loss)
+    from gposterior._models.pymc.bambi.reading import read_bambi
+
+    return read_bambi(model, loss)
 
 
 def is_model(candidate: Any) -> bool:

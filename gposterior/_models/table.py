@@ -52,6 +52,7 @@ class Table(LossModel):
         self.rounds, self.size = map(int, table.shape)
         node_count(self.size, 1, "The table")
         self.labels = pd.RangeIndex(self.rounds) if labels is None else labels
+        self.has_given_labels = labels is not None
         self.experts = pd.RangeIndex(self.size) if experts is None else experts
         self.has_labels = experts is not None
 

@@ -34,6 +34,7 @@ def prepared(
 ) -> Prepared:
     """The strategies come back with numbers for an automatic range, and `scoring` after them."""
     rng = checks.generator(random_seed)
+    require_within_limits(model, nodes)
     for strategy in strategies:
         require_playable(model, strategy)
     if isinstance(nodes, NodeSet):
@@ -47,6 +48,13 @@ def prepared(
             "experts prior masses, pass gpo.Nodes(values, log_mass)."
         )
     return settled(NodeLosses(model, experts(model.listed()[1]), executor), [*strategies, scoring])
+
+
+def require_within_limits(model: LossModel, nodes: Any) -> None:
+    """Before anything is computed whose size grows with the parameters."""
+    if model.prior and not isinstance(nodes, NodeSet):
+        dimensions = model.prior.dimensions
+        checks.whole_number(dimensions, "The number of parameters", 0, checks.MAX_DIMENSIONS)
 
 
 def require_playable(model: LossModel, strategy: Strategy) -> None:

@@ -66,7 +66,11 @@ def sandwich_rate(
             moments = unit_moments(
                 on_nodes.model, strategy.loss, on_nodes.nodes.values, *draws, clusters
             )
-            sums[eta], sizes[eta] = eta**2 * float(moments[1].sum()), len(on_nodes.nodes)
+            variances = moments[1]
+            if clusters is None and (counts := on_nodes.model.counts()) is not None:
+                variances = variances / np.maximum(counts, 1)  # Each copy of a row is a unit.
+            sums[eta] = eta**2 * float(variances.sum())
+            sizes[eta] = len(on_nodes.nodes)
         return math.log(max(sums[eta], 1e-300) / parameters)
 
     def covering(log_eta: float, share: float) -> NodeLosses:

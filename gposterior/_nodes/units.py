@@ -1,6 +1,6 @@
 """The losses of independent units, which are rows or clusters of them, a few nodes at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,34 +17,58 @@ _CELLS = 2**22
 _FEWEST_NODES = 32
 
 
-def read_clusters(cluster: Any, rows: pd.Index) -> tuple[Array, pd.Index]:
+def read_clusters(cluster: Any, model: LossModel) -> tuple[Array, pd.Index]:
     """Each row's cluster as a number, and the clusters' labels in the order that they appear."""
-    cluster = labelled.native(cluster)
-    if isinstance(cluster, pd.DataFrame) and cluster.shape[1] == 1:
-        cluster = cluster.iloc[:, 0]
-    if isinstance(cluster, str | pd.DataFrame) or not np.ndim(cluster):
-        raise TypeError("cluster must hold one label for each row, as in cluster=data['school'].")
-    if np.ma.is_masked(cluster):
-        raise ValueError("cluster has masked entries. Every row needs a label.")
-    column = cluster if isinstance(cluster, pd.Series) else pd.Series(list(cluster))
-    if (
-        labelled.has_labels(rows)
-        and isinstance(cluster, pd.Series)
-        and not column.index.equals(rows)
-    ):
-        if column.index.is_unique and rows.isin(column.index).all():
-            column = column.loc[rows]
-        elif labelled.has_labels(column.index):
-            raise ValueError(
-                "The labels of cluster are not those of the rows. "
-                "Pass cluster.to_numpy() to pair them by position."
-            )
+    rows = model.labels
+    column = _one_column(labelled.native(cluster))
+    column = _in_row_order(column, model) if isinstance(column, pd.Series) else pd.Series(column)
     if len(column) != len(rows):
         raise ValueError(f"cluster has {len(column):,} labels, and there are {len(rows):,} rows.")
     numbers, labels = pd.factorize(column)
     if numbers.min(initial=0) < 0:
         raise ValueError(f"cluster has no label for row {rows[int(numbers.argmin())]}.")
     return numbers, pd.Index(labels, name=column.name if column.name is not None else "cluster")
+
+
+def _one_column(cluster: Any) -> pd.Series | list[Any]:
+    if np.ma.is_masked(cluster):
+        raise ValueError("cluster has masked entries. Every row needs a label.")
+    if isinstance(cluster, pd.DataFrame) and cluster.shape[1] == 1:
+        return cluster.iloc[:, 0]
+    if isinstance(cluster, pd.Series):
+        return cluster
+    if pd.api.types.is_list_like(cluster) and not isinstance(cluster, pd.DataFrame | Mapping):
+        labels = [x[0] if _is_array(x) and len(x) == 1 else x for x in cluster]
+        if not any(map(_is_array, labels)):
+            return labels
+    raise TypeError("cluster must hold one label for each row, as in cluster=data['school'].")
+
+
+def _is_array(label: Any) -> bool:
+    """A tuple is a label of its own."""
+    return isinstance(label, list | np.ndarray)
+
+
+def _in_row_order(column: pd.Series, model: LossModel) -> pd.Series:
+    rows, index = model.labels, column.index
+    if index.equals(rows):
+        return column
+    has_every_row = index.is_unique and rows.isin(index).all()
+    if model.has_given_labels or labelled.has_labels(rows):
+        if has_every_row:
+            return column.loc[rows]
+        if labelled.has_labels(index):
+            raise ValueError(
+                "The labels of cluster are not those of the rows. "
+                "Pass cluster.to_numpy() to pair them by position."
+            )
+    elif has_every_row and len(index) == len(rows):
+        raise ValueError(
+            "The index of cluster is 0, 1, … in another order, and the model's rows have no labels "
+            "to match it to. Pass cluster.to_numpy() if it is in the order of the model's rows, or "
+            "cluster.sort_index() if it was sorted after the model was made."
+        )
+    return column
 
 
 def adding(units: Array, size: int | None = None) -> sparse.csr_array:

@@ -93,7 +93,8 @@ def _dataset(group: Group, layout: Layout, attributes: dict[str, Any]) -> xr.Dat
         for dim, n in sizes.items()
     }
     coords |= {dim: np.arange(n) for dim, n in zip(leading, array.shape, strict=False)}
-    return xr.Dataset(variables, coords, attributes)
+    last = [dim for dim in map(_storable, layout.last_dims) if dim in coords]
+    return xr.Dataset(variables, coords, attributes).transpose(..., *last)
 
 
 def container(groups: dict[str, Group], layout: Layout, attributes: dict[str, Any]) -> Any:

@@ -56,6 +56,8 @@ class PosteriorData:
     reported: Values | None = None
     derived: WeightedDraws | None = None
     """These two stand in for the model in a saved file."""
+    class_log_prior: float = 0.0
+    """If it is one class of a selection. NaN where the sum of the classes' masses is unknown."""
 
     @cached_property
     def weights(self) -> Array:

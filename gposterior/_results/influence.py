@@ -37,6 +37,11 @@ _CROSSED = (
     "The effects cross each other or the clusters, or are dependent, so no groups are independent."
 )
 _NOISY = "Monte Carlo noise swamps it. Raise the budget, as in nodes=20_000."
+_AS_COUNTS = (
+    "The weights are read as counts of independent observations, as Bayes reads them. If they are "
+    "a survey's, pass cluster=data.index."
+)
+_AS_UNITS = "The weights are not whole numbers, so each row is read as one observation."
 
 
 class Influences(NamedTuple):
@@ -46,6 +51,10 @@ class Influences(NamedTuple):
     units: Array
     """The unit of each row."""
     unit_name: str
+    counts: Array
+    """How many observations each unit stands for, which is 1 unless rows have weights."""
+    remark: str
+    """How weights were read, if there are any."""
     moves: Array
     """Units by parameters."""
     mean: Array
@@ -63,7 +72,7 @@ class Influences(NamedTuple):
         def cut(x: Any) -> Any:
             return [x[j] for j in chosen] if isinstance(x, list) else x[..., chosen]
 
-        kept = ("units", "unit_name")
+        kept = ("units", "unit_name", "counts", "remark")
         return Influences(*(x if k in kept else cut(x) for k, x in self._asdict().items()))
 
 
@@ -72,7 +81,7 @@ def influence(data: PosteriorData, var_names: VarNames, cluster: Any) -> pd.Data
     if cluster is None:
         found, labels = _by_row(data, model, var_names), model.labels
     else:
-        clusters, labels = read_clusters(cluster, model.labels)
+        clusters, labels = read_clusters(cluster, model)
         groups = _groups(data, model, clusters)
         is_nested = groups is not None and groups.rows.max() == clusters.max()
         found = _influences(data, model, var_names, clusters, groups if is_nested else None)
@@ -81,7 +90,7 @@ def influence(data: PosteriorData, var_names: VarNames, cluster: Any) -> pd.Data
 
 def by_independent_units(data: PosteriorData, var_names: VarNames, cluster: Any) -> Influences:
     model = with_rows(data, "sandwich")
-    clusters = None if cluster is None else read_clusters(cluster, model.labels)[0]
+    clusters = None if cluster is None else read_clusters(cluster, model)[0]
     groups = _groups(data, model, clusters)
     if not groups and clusters is None:
         return _by_row(data, model, var_names)
@@ -101,13 +110,14 @@ def _by_row(data: PosteriorData, model: LossModel, var_names: VarNames) -> Influ
 
 
 def sandwich(found: Influences, prob: float) -> pd.DataFrame:
-    units = len(found.moves)
+    units = int(found.counts.sum())
     reach = (
         special.stdtrit(max(units - 1, 1), (1 + probability(prob, "prob")) / 2) * found.robust_sd
     )
     table = {"mean": found.mean, "sd": found.sd, "robust_sd": found.robust_sd}
-    ends = {"lower": found.mean - reach, "upper": found.mean + reach, "note": found.notes}
-    return pd.DataFrame(table | ends, found.names)
+    ends = {"lower": found.mean - reach, "upper": found.mean + reach}
+    notes = [note or found.remark for note in found.notes]
+    return pd.DataFrame(table | ends | {"note": notes}, found.names)
 
 
 def with_rows(data: PosteriorData, what: str) -> LossModel:
@@ -166,11 +176,24 @@ class _Sums(NamedTuple):
     """Of the sum of `mean` over the units."""
 
 
-def _combined(estimates: Iterator[Array]) -> _Sums:
+def centred_by_copy(moves: Array, counts: Array) -> Array:
+    """The move of one of each unit's copies, less the mean over all copies."""
+    return moves / np.maximum(counts, 1)[:, None] - moves.sum(axis=0) / counts.sum()
+
+
+def _counts(model: LossModel, units: Array | None) -> tuple[Array, str]:
+    if units is not None:
+        return np.ones(units.max() + 1), ""
+    if (counts := model.counts()) is not None:
+        return counts, _AS_COUNTS
+    return np.ones(model.rounds), "" if model.row_weights is None else _AS_UNITS
+
+
+def _combined(estimates: Iterator[Array], counts: Array) -> _Sums:
     """Products of independent estimates are free of the noise that squares have."""
 
     def squares(x: Array) -> Array:
-        return len(x) * x.var(axis=0)
+        return counts @ centred_by_copy(x, counts) ** 2
 
     total, own, sums = np.zeros(()), np.zeros(()), []
     for x in estimates:
@@ -221,7 +244,8 @@ def _influences(
             found -= own_terms[:, part] @ centred
         return slopes.sum() * found
 
-    sums = _combined(map(estimate, _independent_parts(data, nodes)))
+    counts, remark = _counts(model, units)
+    sums = _combined(map(estimate, _independent_parts(data, nodes)), counts)
     variance, share = sums.squares[first], sums.mean[:, second].sum(axis=0)
     share_error = sums.error[second]
     if groups and model.prior:  # The groups' terms have an error in common, which a sum keeps.
@@ -231,7 +255,7 @@ def _influences(
             0 * share,
         )
     with np.errstate(all="ignore"):
-        effective = 1 / (np.maximum(sums.squares[second], 0) / share**2 + 1 / size)
+        effective = 1 / (np.maximum(sums.squares[second], 0) / share**2 + 1 / counts.sum())
     unit_name = "groups" if groups else "rows" if units is None else "clusters"
     is_local = (
         _is_local(model, values, var_names, groups) if groups else np.zeros(len(columns), bool)
@@ -239,7 +263,7 @@ def _influences(
     faults = {
         _CROSSED: np.full(len(columns), bool(groups) and size == 1),
         "It is an effect of one group, or depends on such effects.": is_local,
-        f"It rests on a few {unit_name}.": np.full(len(columns), size < _FEWEST_UNITS),
+        f"It rests on a few {unit_name}.": np.full(len(columns), counts.sum() < _FEWEST_UNITS),
         "The prior supplies most of what is known of it.": ~(
             share + 2 * share_error >= _LEAST_SHARE
         ),
@@ -248,10 +272,22 @@ def _influences(
     }
     notes = [next((x for x, at in faults.items() if at[j]), "") for j in range(len(columns))]
     robust_sd = np.where([not x for x in notes], np.sqrt(abs(variance)), math.nan)
+    mean, sd = _moments(data, var_names)
     return Influences(
-        list(columns), np.arange(size) if units is None else units, unit_name, sums.mean[:, first],
-        *_moments(data, var_names), robust_sd, share, effective, notes, is_local,
-    )  # fmt: skip
+        names=list(columns),
+        units=np.arange(size) if units is None else units,
+        unit_name=unit_name,
+        counts=counts,
+        remark=remark,
+        moves=sums.mean[:, first],
+        mean=mean,
+        sd=sd,
+        robust_sd=robust_sd,
+        share=share,
+        effective_units=effective,
+        notes=notes,
+        is_local=is_local,
+    )
 
 
 def _moments(data: PosteriorData, var_names: VarNames) -> tuple[Array, Array]:

@@ -141,7 +141,8 @@ class Posterior(Result[PosteriorData], display=prints.posterior):
     ) -> pd.DataFrame:
         """The `mean`, `sd` and interval (`lower`, `upper`) of each new row's outcome.
 
-        A mean or sd that does not exist is NaN.
+        A mean or sd that does not exist is NaN. For an outcome that is a category, the columns
+        are the categories, and hold their probabilities.
 
         Args:
             rows: A DataFrame, or a dict of values for the model's `pm.Data`. It needs no outcome.
@@ -189,7 +190,8 @@ class Posterior(Result[PosteriorData], display=prints.posterior):
         """With probability 1 - `delta`, a draw's expected loss on a new row is at most this.
 
         The rows must be independent, and the loss in [0, 1] or on a `loss_range` that was fixed
-        beforehand. The bound is then in the rescaled units.
+        beforehand. The bound is then in the rescaled units. For a class of a `Selection` it counts
+        that class's prior mass, so it holds even if the data chose the class.
 
         Examples:
             >>> losses = np.random.default_rng(0).random((1000, 20)) < 0.1

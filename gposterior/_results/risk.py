@@ -21,6 +21,11 @@ def risk_bound(data: PosteriorData, delta: float) -> float:
         )
     if data.nodes.provenance.flat or not rounds:
         raise ValueError("risk_bound needs a proper prior, and at least one row.")
+    if math.isnan(data.class_log_prior):
+        raise ValueError(
+            "risk_bound counts the prior mass of this class, which is unknown in an endless family "
+            "under your own class_prior. End the family, or leave out class_prior."
+        )
     if not strategy.loss_range:
         model = with_rows(data, "risk_bound with no loss_range").under(strategy.robustness)
         for block in model.blocks(data.nodes.values):
@@ -30,7 +35,8 @@ def risk_bound(data: PosteriorData, delta: float) -> float:
                     "loss_range=(low, high), chosen before the data are seen."
                 )
     mean = min(max(expectation(data.weights, data.totals) / rounds, 0.0), 1.0)
-    allowed = (tables.kl(data) + math.log(2 * math.sqrt(rounds) / delta)) / rounds
+    divergence = tables.kl(data) - data.class_log_prior  # The data may have chosen the class.
+    allowed = (divergence + math.log(2 * math.sqrt(rounds) / delta)) / rounds
 
     def excess(risk: float) -> float:
         return float(special.rel_entr(mean, risk) + special.rel_entr(1 - mean, 1 - risk)) - allowed

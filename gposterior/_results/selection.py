@@ -1,6 +1,7 @@
 """One posterior over a union of classes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,8 @@ class Selection(Result[SelectionData], display=prints.selection):
                 f"{data.strategy.name} gives class {label!r} no weight, so it has no posterior."
             )
         warn(checks.of_posterior(within), f"Class {label!r}")
-        return Posterior(within)
+        mass = data.prior.iloc[labels.index(label)] * (1 - data.unvisited)
+        return Posterior(replace(within, class_log_prior=float(np.log(mass))))
 
     def expect(self, fn: Callable[[Any, Any], Any]) -> Any:
         """The model-averaged mean of `fn(label, theta)`. See `Posterior.expect` for `theta`."""

@@ -78,8 +78,10 @@ class Batched:
         inputs: dict[Variable, tuple[int, ...]],
         others: Sequence[Variable],
         outputs: Sequence[Variable],
+        in_numpy: bool = False,
     ) -> None:
-        self.inputs, self.outputs = inputs, outputs
+        """`in_numpy` rules out the compiled route, which does not check indices."""
+        self.inputs, self.outputs, self.in_numpy = inputs, outputs, in_numpy
         needed = set(ancestors(outputs))
         self.used = [i for i, other in enumerate(others) if other in needed]
         self.others = [others[i] for i in self.used]
@@ -106,7 +108,7 @@ class Batched:
         with LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
             if fast not in self.routes:
-                route = None if fast and self.inputs else self.plain(only_if_quick=True)
+                route = None if fast and self.inputs else self.plain(only_if_quick=not self.in_numpy)
                 try:
                     self.routes[fast] = route or self.compiled()
                 except Exception:  # `jit_fn` is not public, and numba lacks some operations.

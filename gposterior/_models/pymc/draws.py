@@ -102,6 +102,25 @@ def _vectorised(outputs: list[Variable], shapes: list[tuple[int, ...]]) -> tuple
     return (size, vectorize_graph([x.copy() for x in points], many)) if many else None
 
 
+class Drawing:
+    """A function that draws random numbers, from the generator that each call is given."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        streams = {
+            x: pytensor.shared(np.random.default_rng(0))
+            for x in ancestors(outputs)
+            if isinstance(x.type, RandomGeneratorType) and not x.owner
+        }
+        self.streams = list(streams.values())
+        self.function = drawing_function(inputs, graph_replace(list(outputs), streams))
+
+    def __call__(self, rng: np.random.Generator, *arguments: Any) -> list[Array]:
+        with LOCK, np.errstate(all="ignore"):
+            for stream in self.streams:
+                stream.set_value(np.random.default_rng(rng.integers(2**63, size=2)), borrow=True)
+            return self.function(*arguments)
+
+
 class Forward:
     def __init__(
         self, model: Any, free: list[Variable], swap: Any, data: Sequence[Array], *, exact: bool

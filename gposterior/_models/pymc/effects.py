@@ -21,6 +21,7 @@ _LOCATION_SCALE = (
     "GumbelRV",
 )
 """Their last two parameters are a location and a scale in unconstrained space."""
+_PRODUCTS = ("Mul", "Dot")
 _REARRANGING = ("Identity", "View", "AdvancedSubtensor", "Subtensor", "DimShuffle", "Reshape")
 
 
@@ -34,7 +35,7 @@ class Effect(NamedTuple):
 def _kind(variable: Variable) -> str:
     """An elementwise operation goes by the name of its scalar one."""
     op = variable.owner.op if variable.owner else None
-    return type(getattr(op, "scalar_op", op)).__name__
+    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
 
 
 def parents_of(graphs: Sequence[Variable], free: Sequence[Variable]) -> list[Variable]:
@@ -50,15 +51,38 @@ def _clients(model: Any) -> dict[Variable, list[Variable]]:
     return clients
 
 
+def _reads_data(graph: Variable, free: Sequence[Variable]) -> bool:
+    """Whether it varies with an array of data, such as a predictor. Indices do not count."""
+    if graph in free or not isinstance(graph, pt.TensorVariable):
+        return False
+    if not graph.owner:
+        return not all(graph.broadcastable)
+    is_rearranged = _kind(graph).startswith((*_REARRANGING, "Alloc", "AdvancedIncSubtensor"))
+    inputs = graph.owner.inputs[: 1 if is_rearranged else None]
+    return not _kind(graph).startswith("Shape") and any(_reads_data(x, free) for x in inputs)
+
+
+def _is_scale(graph: Variable, model: Any, free: Sequence[Variable]) -> bool:
+    """Whether a constrained parameter is a factor of it. In x / (K + x), it only bends a curve."""
+    if not any(model.rvs_to_transforms[x] for x in parents_of([graph], free)):
+        return False
+    kind = _kind(graph)
+    if kind == "Cholesky" or not _reads_data(graph, free):
+        return True
+    if kind in (*_PRODUCTS, "TrueDiv"):
+        return any(_is_scale(x, model, free) for x in graph.owner.inputs)
+    keeps_factors = kind.startswith((*_REARRANGING, "Sqrt", "Sqr", "Pow", "Cast"))
+    return keeps_factors and _is_scale(graph.owner.inputs[0], model, free)
+
+
 def group_level(model: Any, free: Sequence[Variable]) -> list[Variable]:
     """The variables with a random parent, and standard ones that a random scale multiplies."""
     clients = _clients(model)
 
     def is_scaled(x: Variable) -> bool:
         for result in clients[x]:
-            others = parents_of([y for y in result.owner.inputs if y is not x], free)
-            if _kind(result) in ("Mul", "Dot", "Blockwise"):
-                if any(model.rvs_to_transforms[y] for y in others):
+            if _kind(result) in _PRODUCTS:
+                if any(_is_scale(y, model, free) for y in result.owner.inputs if y is not x):
                     return True
             elif _kind(result).startswith(_REARRANGING) and is_scaled(result):
                 return True

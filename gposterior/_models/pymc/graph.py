@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from gposterior._models.pymc.draws import Forward
 from gposterior._models.pymc.effects import find_effects, group_level, parents_of
 from gposterior._models.pymc.floor import PeakGraphs
 from gposterior._models.pymc.gradient import Differentiated
-from gposterior._models.pymc.outcome import Outcome
+from gposterior._models.pymc.new_rows.outcome import Outcome
+from gposterior._models.pymc.new_rows.widening import real_containers, substituted
 from gposterior._models.pymc.power import power_loss
 from gposterior._models.pymc.rewrite import localise_checks, with_inputs
 from gposterior._models.pymc.rounds import Rounds, Term
@@ -59,6 +61,11 @@ def _observed_mask(model: Any, term: Variable) -> Array | None:
     return marked.eval(mode=PYTHON).astype(bool)
 
 
+def _is_cast_of(variable: Variable, source: Variable) -> bool:
+    is_cast = variable.owner and "Cast" in str(variable.owner.op)
+    return (variable.owner.inputs[0] if is_cast else variable) is source
+
+
 def _shapes(
     graphs: Sequence[Variable], inputs: Sequence[Variable], values: Sequence[Array]
 ) -> list[tuple[int, ...]]:
@@ -73,20 +80,12 @@ def _shapes(
 class Graph:
     """It holds no data: every function takes the values of `shared_data` as its other arguments."""
 
-    def __init__(self, model: Any, terms: list[Variable], row_arrays: dict[str, Array]) -> None:
-        """`row_arrays` may stand in the model as constants, and become data for the loss."""
-        shared = shared_data(model)
-        self.data_names = [x.name for x in shared]
-        self.holders = [x.type() for x in shared]
-        generative = set(ancestors([*model.basic_RVs, *model.deterministics, *model.potentials]))
-        self.constant_names = [x.name for x in shared if x in model.data_vars and x in generative]
-        self._swap = dict(zip(shared, self.holders, strict=True))
-        self._data = [x.get_value() for x in shared]
-
+    def __init__(self, model: Any, terms: list[Variable]) -> None:
         theta = {x: x.type() for x in model.free_RVs}
         as_values = {**theta, **{x: model.rvs_to_values[x] for x in model.observed_RVs}}
         in_prior = [x for x in (*model.observed_RVs, *model.potentials) if x not in terms]
         densities = _log_densities(model, [*terms, *in_prior], theta, {})
+        self._read_data(model, densities, in_prior)
         read = set(ancestors([*densities, *(x for v in theta for x in v.owner.inputs)]))
         # A missing observation on which nothing depends integrates out.
         free = [x for x in theta if not x.name.endswith("_unobserved") or {x, theta[x]} & read]
@@ -111,7 +110,7 @@ class Graph:
             }
         )
         self.derived_reads = {
-            name: {x.name for x in shared if self._swap[x] in ancestors([output])}
+            name: {x.name for x in self._swap if self._swap[x] in ancestors([output])}
             for name, output in zip(self.derived_shapes, self.derived.outputs, strict=True)
         }
         self._read_prior(model, free, in_prior, [x for x in theta if x not in free], as_values)
@@ -119,9 +118,32 @@ class Graph:
         own = localise_checks([*own, *densities[len(terms) :]], lambda *_: False)
         names = [x.name for x in (*free, *in_prior)]
         self.prior_terms, self.prior_shapes = self._batched(dict(zip(names, own, strict=True)))
-        self._read_loss(model, terms, self._detach(densities[: len(terms)]), row_arrays, as_values)
+        self._read_loss(model, terms, self._detach(densities[: len(terms)]), as_values)
         self.example = list(self._example.values())
         del self._swap, self._data, self._example
+
+    def _read_data(self, model: Any, densities: list[Variable], in_prior: list[Variable]) -> None:
+        shared = shared_data(model)
+        observed_in_prior = [model.rvs_to_values[x] for x in in_prior if x in model.observed_RVs]
+        of_prior = set(ancestors([*model.free_RVs, *in_prior, *observed_in_prior]))
+        containers = [x for x in shared if x.name and x not in model.dim_lengths.values()]
+        real = real_containers([x for x in containers if x not in of_prior], model, densities)
+        counts = [model.rvs_to_values[x] for x in model.observed_RVs if "int" in x.dtype]
+        generative = set(ancestors([*model.basic_RVs, *model.deterministics, *model.potentials]))
+
+        self.data_names = [x.name for x in shared]
+        self.holders = [x.type.clone(dtype="float64")() if x in real else x.type() for x in shared]
+        self.container_names = [x.name for x in containers]
+        self.constant_dtypes = {x.name: x.dtype for x in model.data_vars if x in generative}
+        self.read_by_prior = [x.name for x in shared if x in of_prior]
+        self.counts = [x.name for x in shared if any(_is_cast_of(y, x) for y in counts)]
+        """The containers that are the observations of a discrete variable."""
+        self._swap = dict(zip(shared, self.holders, strict=True))
+        self._data = self.typed([x.get_value() for x in shared])
+
+    def typed(self, data: Sequence[Array]) -> list[Array]:
+        """The values of `shared_data`, as the graphs take them."""
+        return [np.array(x, y.dtype, order="C") for x, y in zip(data, self.holders, strict=True)]
 
     def facts(self) -> Any:
         """All that was read off the data's values, and built into the graphs."""
@@ -132,7 +154,7 @@ class Graph:
         return integers, shapes, self.forward.shapes, self.prior_shapes, self.masks
 
     def _detach(self, graphs: Sequence[Variable]) -> list[Variable]:
-        return graph_replace(list(graphs), self._swap, strict=False) if graphs else []
+        return substituted(graphs, self._swap)
 
     def _shapes(self, graphs: Sequence[Variable]) -> list[tuple[int, ...]]:
         return _shapes(
@@ -191,7 +213,6 @@ class Graph:
         model: Any,
         terms: list[Variable],
         densities: list[Variable],
-        row_arrays: dict[str, Array],
         as_values: Any,
     ) -> None:
         def is_by_row(condition: Variable, term: Variable) -> bool:
@@ -228,9 +249,7 @@ class Graph:
         self.no_rounds = self._why_no_rounds(aligned, lengths, axes)
         self.rounds = next(iter(lengths.values())) if aligned else sum(lengths.values())
         self.row_dim = next(iter(axes.values()), None) if aligned else None
-        self.by_round = Rounds(read, aligned, self._inputs, self.holders, row_arrays)
-        self.row_inputs = self.by_round.alike
-        self.data_names += self.by_round.row_inputs
+        self.by_round = Rounds(read, aligned, self._inputs, self.holders)
         self.plain_gradient = Differentiated(self.prior, self.by_round.log_loss, None)
         self._peaks: dict[tuple[str, float], PeakGraphs] = {}
         self._outcome: Outcome | None = None
@@ -256,12 +275,13 @@ class Graph:
     def outcome(self, data: Sequence[Array]) -> Outcome:
         """`data` are any values of the data that have as many rows as the model's own."""
 
-        def shapes_of(graphs: Sequence[Variable]) -> list[tuple[int, ...]]:
-            return _shapes(graphs, [*self._inputs, *self.holders], [*self.example, *data])
+        @cache
+        def shape_of(graph: Variable) -> tuple[int, ...]:
+            return _shapes([graph], [*self._inputs, *self.holders], [*self.example, *data])[0]
 
         with LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
-            self._outcome = self._outcome or Outcome(self.by_round, self.rounds, shapes_of)
+            self._outcome = self._outcome or Outcome(self.by_round, self.rounds, shape_of)
         return self._outcome
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base import labelled
 from gposterior._base.block import LossRange
 from gposterior._base.compiled import Gradient
 from gposterior._base.totals import Clip, Totals
 from gposterior._base.types import Array, Spans, Values, count, named, take
-from gposterior._models import rows
 from gposterior._models.base import Layout, LossModel
-from gposterior._models.pymc import floor, new_rows
+from gposterior._models.outcomes import Outcomes
+from gposterior._models.pymc import floor
 from gposterior._models.pymc.batched import Batched
 from gposterior._models.pymc.by_row import OnRows
 from gposterior._models.pymc.graph import Graph, Shapes
-from gposterior._models.pymc.outcome import Outcome
+from gposterior._models.pymc.new_rows.containers import NewData
+from gposterior._models.pymc.new_rows.intake import Intake
 from gposterior._models.pymc.power import family_of
 from gposterior._models.pymc.prior import ModelPrior, split, width
 from gposterior._models.pymc.rounds import Term
@@ -38,7 +38,7 @@ class ModelLoss(LossModel):
 
     def __init__(self, graph: Graph, data: list[Array], layout: Layout) -> None:
         self.graph, self.arrays, self._layout = graph, data, layout
-        self.prior = ModelPrior(graph, data[: len(graph.holders)])
+        self.prior = ModelPrior(graph, data)
         self.rounds, self.no_rounds = graph.rounds, graph.no_rounds
         labels = layout.coords.get(graph.row_dim or "", ())
         self.labels = labels if len(labels) == self.rounds > 0 else pd.RangeIndex(self.rounds)
@@ -46,7 +46,7 @@ class ModelLoss(LossModel):
         self.identity = object()
         self.streamed: list[str] = []
         self._on_rows: dict[float | None, OnRows] = {}
-        self._checked: set[tuple[Any, ...]] = set()
+        self.intake = Intake(graph, self.prior, layout)
 
     def as_class(self, label: Any) -> LossModel:
         twin = copy.copy(self)
@@ -207,7 +207,11 @@ class ModelLoss(LossModel):
 
     def constants(self) -> dict[str, Array]:
         held = dict(zip(self.graph.data_names, self.arrays, strict=True))
-        return {name: held[name] for name in self.graph.constant_names}
+        dtypes = self.graph.constant_dtypes
+        return {
+            name: held[name] if name in self.streamed else held[name].astype(dtype)
+            for name, dtype in dtypes.items()
+        }
 
     def layout(self) -> Layout:
         if not self.streamed:
@@ -231,80 +235,37 @@ class ModelLoss(LossModel):
     def data(self) -> dict[str, Array]:
         return {name: self.arrays[self.graph.data_names.index(name)] for name in self.streamed}
 
-    def _holding(self, new: dict[str, Array], labels: pd.Index) -> "ModelLoss":
+    def holding(self, new: NewData) -> "ModelLoss":
         twin = copy.copy(self)
-        twin.arrays = [
-            np.array(new[name], old.dtype, order="C") if name in new else old
-            for name, old in zip(self.graph.data_names, self.arrays, strict=True)
-        ]
-        twin.labels, twin.rounds, twin.streamed = labels, len(labels), list(new)
-        twin.identity, twin._on_rows = object(), {}
+        twin.arrays = self.intake.losses.data(new.by_row | new.shared)
+        twin.labels = new.labels
+        twin.rounds = len(new.labels)
+        twin.streamed = list(new.by_row)
+        twin.identity = object()
+        twin._on_rows = {}
         return twin
 
-    def with_rows(self, new: Any) -> "ModelLoss":
+    def with_rows(self, rows: Any) -> "ModelLoss":
         self.require_rounds("Taking new rows")
-        return self._checked_rows(new, self._containers(), _losses_of)
-
-    def _containers(self) -> dict[str, Array]:
-        held = zip(self.graph.data_names, self.arrays, strict=True)
-        return {name: array for name, array in held if name and array.ndim}
-
-    def own_columns(self, rows: Any) -> Any:
-        is_dict = isinstance(rows, Mapping)
-        return {k: x for k, x in rows.items() if k in self._containers()} if is_dict else rows
-
-    def _checked_rows(
-        self, new: Any, known: dict[str, Array], terms: new_rows.Terms
-    ) -> "ModelLoss":
-        template, columns, labels = new_rows.read(new, known)
-        result = self._holding(columns, labels)
-        if result.rounds and (key := (terms, *columns)) not in self._checked:
-            both = rows.concatenate([template, result.data()])
-            joined = self._holding(both, pd.RangeIndex(len(next(iter(both.values())))))
-            new_rows.require_separate(
-                result, joined, terms, [x for x in known if x not in template]
+        new = self.intake.scored(rows)
+        if new.shared:
+            raise ValueError(
+                f"The rows change {list(new.shared)}, which all the rows of the model share, so "
+                "it must stay as it is. Give the model a pm.Data with one entry a row."
             )
-            self._checked.add(key)
-        return result
+        return self.holding(new)
 
-    @property
-    def _outcome(self) -> Outcome:
-        return self.graph.outcome(self.prior.data)
+    def for_scoring(self, rows: Any) -> LossModel:
+        self.require_rounds("Taking new rows")
+        return self.holding(self.intake.scored(rows))
 
-    def without_outcome(self, new: Any) -> "ModelLoss":
+    def column_names(self) -> list[str] | None:
+        return list(self.intake.containers)
+
+    def outcomes_of(self, rows: Any) -> Outcomes:
         self.require_rounds("predict")
-        holders = dict(zip(self.graph.data_names, self.graph.by_round.others, strict=False))
-        known = {k: x for k, x in self._containers().items() if self._outcome.reads(holders[k])}
-        if not any(self._outcome.by_row):  # All rows are alike, so only their number matters.
-            return self._holding({}, new_rows.frame(new).index)
-        new = labelled.native(new)
-        if isinstance(new, Mapping) and known.keys() & new.keys():
-            new = {name: x for name, x in new.items() if name in known}
-        return self._checked_rows(new, known, _parameters_of)
+        return self.intake.outcomes_of(rows)
 
-    def _arguments(self, values: Values, start: int, stop: int) -> tuple[list[Array], list[Array]]:
-        return self._free(values), [*self.arrays, np.array(start), np.array(stop)]
-
-    def simulate(
-        self, values: Values, start: int, stop: int, size: int, rng: np.random.Generator
-    ) -> tuple[Array, Array, float]:
-        return self._outcome.draw(*self._arguments(values, start, stop), stop - start, size, rng)
-
-    def allows(self, values: Values, outcomes: Array) -> Array:
-        return self._outcome.allows(*self._arguments(values, 0, self.rounds), outcomes)
-
-    def outcomes(self) -> Array:
-        span = np.array(0), np.array(self.rounds)
-        return self._outcome.values([], [*self.arrays, *span], self.rounds)[0]
-
-    def has_integer_outcome(self) -> bool:
-        return self._outcome.is_integer
-
-
-def _losses_of(model: ModelLoss, values: Values, start: int, stop: int) -> Array:
-    return model._unchecked(values)(start, stop)
-
-
-def _parameters_of(model: ModelLoss, values: Values, start: int, stop: int) -> Array:
-    spread = model._outcome.spread(*model._arguments(values, start, stop), stop - start)
-    return np.concatenate([x.ravel() for x in spread])
+    def own_outcomes(self) -> tuple[Outcomes, Array]:
+        outcomes = self.intake.outcomes_at(self.arrays, self.labels)
+        return outcomes, outcomes.observed()

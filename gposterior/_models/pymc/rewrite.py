@@ -60,15 +60,9 @@ class RowSlicer:
     Where an operation mixes rows, as `scan` does, it is computed in full and then cut.
     """
 
-    def __init__(
-        self, start: Variable, stop: Variable, arrays: dict[str, Any],
-        inputs: dict[str, Variable] | None = None,
-    ) -> None:  # fmt: skip
-        """A constant that equals one of `arrays` is replaced by an input of that name."""
-        self.start, self.stop, self.arrays = start, stop, arrays
-        self.inputs = dict(inputs or {})
-        self.alike: dict[str, list[str]] = {}
-        """For each input, all the arrays that its constant equalled."""
+    def __init__(self, start: Variable, stop: Variable) -> None:
+        self.start = start
+        self.stop = stop
         self.rows = cache(self._rows)
 
     def _rows(self, variable: Variable, axis: int) -> Variable:
@@ -76,24 +70,7 @@ class RowSlicer:
             rule = getattr(self, f"_through_{kind.lower()}", None)
             if rule and (result := rule(variable, variable.owner, axis)) is not None:
                 return result
-        return self.as_input(variable)[(slice(None),) * axis + (slice(self.start, self.stop),)]
-
-    def as_input(self, variable: Variable) -> Variable:
-        data = np.asarray(getattr(variable, "data", ()))
-        alike = [
-            name
-            for name, array in self.arrays.items()
-            if array.shape in (data.shape, (*data.shape, 1))
-            and np.allclose(array.ravel(), data.ravel(), 1e-12, 1e-12)
-        ]
-        if not alike:
-            return variable
-        array = self.arrays[name := alike[0]]
-        if name not in self.inputs:
-            self.inputs[name] = pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:]))
-            self.alike[name] = alike
-        # PyTensor turns the product with a matrix of one column into one with a vector.
-        return self.inputs[name] if array.ndim == data.ndim else self.inputs[name][..., 0]
+        return variable[(slice(None),) * axis + (slice(self.start, self.stop),)]
 
     def _unless_broadcast(self, variable: Variable, axis: int) -> Variable:
         return variable if variable.broadcastable[axis] else self.rows(variable, axis)

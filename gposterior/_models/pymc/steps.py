@@ -166,7 +166,9 @@ class Translator(_Simplifier):
         if name == "Reciprocal":
             return self.apply("div", self.constant(1), parts[0])
         if name == "Clip":
-            return self.apply("min", self.apply("max", *parts[:2]), parts[2])
+            value, low, high = parts  # Where the ends cross, PyTensor tests the lower first.
+            capped = self.apply("min", value, high)
+            return self.apply("switch", self.apply("lt", value, low), low, capped)
         if name == "IsNan":
             return self.apply("neq", parts[0], parts[0])
         if name == "IsInf":

@@ -1,0 +1,241 @@
+"""A Bambi model as a loss model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gposterior._base.types import Array, Values, named
+from gposterior._models.base import Layout, LossModel
+from gposterior._models.outcomes import Outcomes
+from gposterior._models.pymc.bambi import new_groups
+from gposterior._models.pymc.bambi.design import Design
+from gposterior._models.pymc.bambi.restated import restated
+from gposterior._models.pymc.graph import Graph
+from gposterior._models.pymc.model import ModelLoss
+from gposterior._models.pymc.new_rows.containers import NewData, frame
+from gposterior._models.pymc.new_rows.intake import ModelOutcomes
+from gposterior._models.pymc.reading import read_graph
+
+_COMPARED_ROWS = 20_000
+"""At a time, which bounds the memory of the comparison with Bambi's own model."""
+
+
+class _Centring(NamedTuple):
+    intercept: str
+    slopes: Sequence[str]
+    means: Array
+
+
+class Mismatch(ValueError):
+    """Bambi's PyMC model is not the one that its formula and family describe."""
+
+
+class _Restatement:
+    """The two restated models, each built when it is first needed."""
+
+    def __init__(self, design: Design | None, original: "BambiLoss | None") -> None:
+        self._design = design
+        self._original = original
+
+    def __deepcopy__(self, memo: Any) -> "_Restatement":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A design holds the namespace of the user's formula, which may not be picklable."""
+        return _Restatement, (None, None)
+
+    @property
+    def design(self) -> Design:
+        if self._design is None:
+            raise ValueError(
+                "A Bambi model's formula is lost when a result is pickled, and new rows need it. "
+                "Use save, and then gpo.load(path, model)."
+            )
+        return self._design
+
+    def _read(self, is_scored: bool) -> "BambiLoss":
+        model = restated(self.design, is_scored)
+        found = BambiLoss(*read_graph(model, [self.design.response.name]), self.design, self)
+        assert self._original
+        found.fast = self._original.fast
+        return found
+
+    @cached_property
+    def scored(self) -> "BambiLoss":
+        self.require_same_likelihood()
+        return self._unchecked
+
+    @cached_property
+    def _unchecked(self) -> "BambiLoss":
+        return self._read(is_scored=True)
+
+    def require_same_likelihood(self) -> None:
+        ours, theirs = self._unchecked, self._original
+        assert theirs
+        values = theirs.intake.probed_nodes
+        for start in range(0, theirs.rounds, _COMPARED_ROWS):
+            stop = min(start + _COMPARED_ROWS, theirs.rounds)
+            if not np.allclose(ours.losses(values, start, stop), theirs.losses(values, start, stop)):
+                raise Mismatch(
+                    "The likelihood that Bambi built is not the one that this model's formula and "
+                    "family describe, so it cannot be applied to new rows. If a function or a "
+                    "value that the formula uses has changed since, make the model again."
+                )
+
+    @cached_property
+    def predicted(self) -> "BambiLoss":
+        scored = self.scored
+        is_plain = self.design.response.parts.keys().isdisjoint(["censoring", "weights"])
+        return scored if is_plain else self._read(is_scored=False)
+
+
+class BambiLoss(ModelLoss):
+    has_given_labels = True
+
+    def __init__(
+        self,
+        graph: Graph,
+        data: list[Array],
+        layout: Layout,
+        design: Design,
+        restatement: _Restatement | None = None,
+    ) -> None:
+        by_row = [name for name in layout.derived if design.row_dim in layout.dims.get(name, ())]
+        self.non_centred = {x.offset: (x.effects, x.scale) for x in design.group_terms if x.offset}
+        layout = replace(
+            layout,
+            hidden=[*by_row, *self.non_centred],
+            plotted=[name for name in layout.derived if name not in by_row],
+            last_dims=design.group_dims,
+        )
+        super().__init__(graph, data, layout)
+        self.restatement = restatement or _Restatement(design, self)
+        self.centrings = [
+            _Centring(x.intercept, x.slopes, x.common.centre)
+            for x in design.predictors
+            if x.intercept and x.common and x.common.centre is not None
+        ]
+        if len(design.labels) == self.rounds:
+            self.labels = design.labels
+            weights = design.response.parts.get("weights")
+            self.row_weights = weights.own() if weights else None
+
+    def reported(self, values: Values) -> Values:
+        return self._shifted(values, -1)
+
+    def from_reported(self, values: Values) -> Values:
+        return self._shifted(values, 1)
+
+    def _shifted(self, values: Values, sign: int) -> Values:
+        """Bambi samples the intercept at the predictors' means, and reports it at zero."""
+        found = dict(named(values))
+        for intercept, terms, means in self.centrings:
+            size, *levels = found[intercept].shape
+            slopes = np.concatenate([found[x].reshape(size, -1, *levels) for x in terms], axis=1)
+            found[intercept] = found[intercept] + sign * np.tensordot(slopes, means, (1, 0))
+        return found
+
+    def completed(self, draws: dict[str, Array]) -> dict[str, Array]:
+        """`fit` leaves out the offsets of non-centred effects."""
+        found = dict(draws)
+        for offset, (effects, scale) in self.non_centred.items():
+            if offset not in draws and effects in draws and scale in draws:
+                found[offset] = draws[effects] / np.expand_dims(draws[scale], 1)
+        return found
+
+    def own_arrays(self) -> dict[str, Array]:
+        """Its own rows, in the form that `with_data` takes."""
+        return {x.name: x.own() for x in self.restatement.design.arrays(is_scored=True)}
+
+    def column_names(self) -> None:
+        return None
+
+    def _arrays(self, rows: pd.DataFrame, is_scored: bool) -> dict[str, Array]:
+        arrays = self.restatement.design.arrays(is_scored)
+        found = {x.name: x.on(rows) for x in arrays}
+        _require_valid_response(found, rows.index)
+        return found
+
+    def _scoring(self, arrays: Mapping[str, Array], labels: pd.Index | None = None) -> ModelLoss:
+        self.require_rounds("Taking new rows")
+        scored = self.restatement.scored
+        new = scored.intake.scored(arrays)
+        found = scored.holding(new if labels is None else replace(new, labels=labels))
+        found.class_label = self.class_label
+        return found.under(self.robustness)
+
+    def holding(self, new: NewData) -> ModelLoss:
+        found = super().holding(new)
+        found.row_weights = new.by_row.get("weights")
+        return found
+
+    def with_data(self, data: Any) -> ModelLoss:
+        return self._scoring(data)
+
+    def with_rows(self, rows: Any) -> ModelLoss:
+        rows = frame(rows)
+        arrays = self._arrays(rows, is_scored=True)
+        for term in new_groups.unseen_terms(self.restatement.design, arrays):
+            row = rows.iloc[int(arrays[term.groups.name].argmin())]
+            group = ", ".join(str(row[name]) for name in term.groups.parts[0].data)
+            raise ValueError(
+                f"The rows have the group {group!r} of {term.factor!r}, which has no parameter to "
+                "be learned. Build the model on data that have a row of every group to come."
+            )
+        return self._scoring(arrays, rows.index)
+
+    def for_scoring(self, rows: Any) -> LossModel:
+        rows, design = frame(rows), self.restatement.design
+        arrays = self._arrays(rows, is_scored=True)
+        if not new_groups.unseen_terms(design, arrays):
+            return self._scoring(arrays, rows.index)
+        patterns = new_groups.patterns(design, arrays)
+        return new_groups.IntegratedLoss(patterns, arrays, rows.index, self._scoring)
+
+    def outcomes_of(self, rows: Any) -> Outcomes:
+        self.require_rounds("predict")
+        rows, design = frame(rows), self.restatement.design
+        arrays = self._arrays(rows, is_scored=False)
+        if not new_groups.unseen_terms(design, arrays):
+            return self._outcomes(arrays, rows.index)
+        patterns = new_groups.patterns(design, arrays)
+        return new_groups.NewGroupOutcomes(patterns, arrays, rows.index, self._outcomes)
+
+    def _outcomes(
+        self, arrays: Mapping[str, Array], labels: pd.Index | None = None
+    ) -> ModelOutcomes:
+        found = self.restatement.predicted.intake.outcomes_of(arrays)
+        return replace(
+            found,
+            labels=found.labels if labels is None else labels,
+            categories=self.restatement.design.response.categories,
+        )
+
+    def own_outcomes(self) -> tuple[Outcomes, Array]:
+        design = self.restatement.design
+        own = self.data() if self.streamed else self.own_arrays()
+        if "censoring" in own and own["censoring"].any():
+            raise ValueError(
+                "A calibrated interval is sized by the errors of the data's own rows, and those of "
+                "censored rows are unknown. Leave out calibrated=True."
+            )
+        arrays = {x.name: own[x.name] for x in design.arrays(is_scored=False)}
+        return self._outcomes(arrays, self.labels), own["response"]
+
+
+def _require_valid_response(arrays: Mapping[str, Array], labels: pd.Index) -> None:
+    def refuse(is_invalid: Array, fault: str) -> None:
+        if np.any(is_invalid):
+            raise ValueError(f"New row {labels[int(np.argmax(is_invalid))]} has {fault}.")
+
+    refuse(arrays.get("weights", np.zeros(1)) < 0, "a negative weight")
+    refuse(arrays.get("trials", np.zeros(1)) < 0, "a negative number of trials")
+    refuse(arrays.get("censoring", np.zeros(1)) > 1, "interval censoring, which Bambi leaves out")
+    refuse(
+        np.greater(arrays.get("lower", -np.inf), arrays.get("upper", np.inf)),
+        "a lower bound above its upper bound",
+    )

@@ -1,0 +1,43 @@
+"""From a user's Bambi model to a loss model, with what depends on Bambi's version checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gposterior._base.diagnostics import diagnostic, warn
+from gposterior._models.pymc.bambi import adapter
+from gposterior._models.pymc.bambi.model import BambiLoss, Mismatch
+from gposterior._models.pymc.reading import read_graph
+
+_TESTED = " to ".join(f"{major}.{minor}" for major, minor in adapter.TESTED)
+_INSTALL = f"pip install 'bambi<{adapter.TESTED[1][0]}.{adapter.TESTED[1][1] + 1}'"
+
+
+def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLoss:
+    if not (version := adapter.untested_version()):
+        return _read(model, loss)
+    try:
+        found = _read(model, loss)
+        found.restatement.require_same_likelihood()
+    except (AttributeError, ImportError, KeyError, TypeError, Mismatch) as error:
+        raise ValueError(
+            f"gposterior works with Bambi {_TESTED}, and cannot read this model of Bambi "
+            f"{version}. Install one of those, as with {_INSTALL}, or pass the PyMC model, "
+            "model.backend.model."
+        ) from error
+    warn([diagnostic("untested_bambi", version=version, tested=_TESTED)], "Bambi")
+    return found
+
+
+def _read(model: Any, loss: Sequence[str] | None) -> BambiLoss:
+    design = adapter.read_design(model)
+    found = BambiLoss(*read_graph(design.pymc_model, loss), design)
+    if "weights" in design.response.parts:
+        try:
+            found.restatement.require_same_likelihood()
+        except Mismatch:
+            raise ValueError(
+                "With a weighted response, Bambi hands this family's parameters to PyMC in the "
+                "wrong order, so any fit of the model is wrong. Repeat each row by its weight, or "
+                "write the model in PyMC."
+            ) from None
+    return found

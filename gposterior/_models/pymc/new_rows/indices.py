@@ -1,0 +1,83 @@
+"""Whether new data index within range. Compiled code does not check, and would read other memory."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors, toposort
+
+from gposterior._base.types import Array
+from gposterior._models.pymc.batched import LOCK, PYTHON
+
+Variable = Any
+
+
+def _indexing(outputs: Sequence[Variable]) -> Iterator[tuple[Any, Variable]]:
+    """Each operation that indexes, with each of its integer indices."""
+    for node in toposort(outputs):
+        kind = type(getattr(node.op, "core_op", node.op)).__name__
+        if "Subtensor" in kind:
+            indices = node.inputs[2 if "IncSubtensor" in kind else 1 :]
+            for index in indices:
+                if "int" in getattr(index.type, "dtype", ""):
+                    yield node, index
+
+
+def _reads(graphs: Sequence[Variable], inputs: Sequence[Variable]) -> bool:
+    return not set(inputs).isdisjoint(ancestors(graphs))
+
+
+def has_varying_index(outputs: Sequence[Variable], parameters: Sequence[Variable]) -> bool:
+    """If so, a check at one value of the parameters does not hold for the others."""
+    inner = any(isinstance(node.op, HasInnerGraph) for node in toposort(outputs))
+    return inner or _reads([index for _, index in _indexing(outputs)], parameters)
+
+
+class IndexCheck:
+    """It runs, in NumPy, every operation of some graphs whose index depends on the data."""
+
+    def __init__(
+        self, outputs: Sequence[Variable], inputs: Sequence[Variable], data: dict[Variable, str]
+    ) -> None:
+        """`data` are the containers among the `inputs`, with their names."""
+        found = [x for x in _indexing(outputs) if _reads([x[1]], list(data))]
+        self.sources = [[data[x] for x in data if _reads([index], [x])] for _, index in found]
+        indices = [pytensor.tensor.as_tensor(index) for _, index in found]
+        results = [node.outputs[0] for node, _ in found]
+        for node in toposort(outputs):
+            if isinstance(node.op, HasInnerGraph) and _reads(node.inputs, list(data)):
+                results += node.outputs
+        with LOCK:
+            self.function = results and pytensor.function(
+                inputs, [*indices, *results], mode=PYTHON.excluding("fast_compile"),
+                on_unused_input="ignore",
+            )  # fmt: skip
+
+    def least(self, arguments: Sequence[Array]) -> list[int]:
+        """The least value of each index, or 0. Raises `IndexError` if one is past an end."""
+        if not self.function:
+            return []
+        with LOCK, np.errstate(all="ignore"):
+            indices = self.function(*arguments)[: len(self.sources)]
+        return [int(x.min(initial=0)) for x in indices]
+
+    def require_in_range(self, arguments: Sequence[Array], own_least: Sequence[int]) -> None:
+        """An index counts from the end only where the model's own data have it do so."""
+        try:
+            least = self.least(arguments)
+        except IndexError as error:
+            cause = str(error).splitlines()[0]
+            names = list(dict.fromkeys(name for names in self.sources for name in names))
+            where = f" in {' or '.join(map(repr, names))}" if names else ""
+            raise ValueError(f"The rows have an index{where} that is too far: {cause}. {_ADVICE}") from None
+        for names, new, own in zip(self.sources, least, own_least, strict=True):
+            if new < own:
+                raise ValueError(
+                    f"The rows have the index {new} from {' and '.join(map(repr, names))}, which "
+                    f"would count from the end. pandas gives -1 to an unknown label. {_ADVICE}"
+                )
+
+
+_ADVICE = "The model has parameters only for the groups that it was built with."
