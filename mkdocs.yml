@@ -42,6 +42,7 @@ nav:
       - selection.md
       - live.md
       - pymc.md
+      - bambi.md
       - diagnostics.md
       - scale.md
       - command.md

@@ -28,7 +28,9 @@ class WithZeros:
         self.at_zero = 1 - self.share * base.sf(0)
 
     def logpdf(self, y):
-        return np.where(y == 0, np.log(self.at_zero), np.log(self.share) + log_density(self.base, y))
+        return np.where(
+            y == 0, np.log(self.at_zero), np.log(self.share) + log_density(self.base, y)
+        )
 
     def cdf(self, y):
         return np.where(y < 0, 0, 1 - self.share * self.base.sf(y))
@@ -178,7 +180,9 @@ class Case:
         if self.family.kind == "successes":
             response = "p(y, trials)"
         elif self.family.kind == "counts":
-            response = "counts(y0, y1, y2)" if hasattr(bmb.transformations, "counts") else "c(y0, y1, y2)"
+            response = (
+                "counts(y0, y1, y2)" if hasattr(bmb.transformations, "counts") else "c(y0, y1, y2)"
+            )
         options = {"family": self.name, "link": self.family.link}
         if self.form == "constrained" and self.name in ("gaussian", "t"):  # Bambi's would be NaN.
             wide = bmb.Prior("Normal", mu=0, sigma=5)

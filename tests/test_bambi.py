@@ -50,8 +50,6 @@ def test_new_rows_have_the_datas_transforms_levels_and_groups():
     assert list(found.index) == ["p", "q"]
     assert "1|g[a]" in post.summary().index
     assert not any("offset" in name for name in post.summary().index)
-    with pytest.raises(ValueError, match="nowhere"):
-        post.log_predictive(new.assign(g="nowhere"))
     with pytest.raises(ValueError, match=r"lack the columns \['kind'\]"):
         post.log_predictive(new.drop(columns="kind"))
 
@@ -76,20 +74,30 @@ def test_a_learner_takes_frames_whose_response_has_one_level(tmp_path):
     assert (abs(found["mean"] - want["mean"]) < 0.15 * want["sd"]).all()
 
 
-def test_more_new_rows_than_old_ones_and_new_groups():
+def test_more_new_rows_than_old_ones():
     model = bmb.Model("z ~ kind + (1 | g)", DATA[:30])
     post = gpo.posterior(model, nodes=500, random_seed=0)
     found = post.predict(DATA.drop(columns="z"), random_seed=0)["mean"]
     theirs = model.predict(post.to_arviz(), data=DATA, inplace=False).posterior["mu"]
     assert_allclose(found, theirs.mean(["chain", "draw"]), atol=0.1)
-    with pytest.raises(ValueError, match="Bambi's own predict"):
-        post.predict(new := DATA.assign(g="nowhere"))
-    model.predict(post.to_arviz(), data=new, sample_new_groups=True)
 
 
-def test_an_offset_that_was_always_zero_is_not_ignored_in_new_rows():
-    data = DATA.assign(count=np.arange(100) % 5, exposure=0.0)
-    post = gpo.posterior(bmb.Model("count ~ offset(exposure)", data, family="poisson"), nodes=500)
-    assert len(post.log_predictive(data[:3])) == 3
-    with pytest.raises(ValueError, match="was 0.0 in all the data"):
-        post.log_predictive(data.assign(exposure=1.0))
+def test_an_export_has_the_axes_that_bambis_predict_counts_on():
+    data = DATA.assign(y=10.0 * DATA["kind"].cat.codes + DATA["z"])
+    model = bmb.Model("y ~ 0 + (0 + kind | g)", data[data["g"] != "d"])
+    effects = np.array([[1.0, 2, 3], [1, 2, 3], [1, 2, 3]])
+    values = {"kind|g_offset": effects[None], "kind|g_sigma": np.ones((1, 3)), "sigma": np.ones(1)}
+    draws = gpo.posterior(model, nodes=gpo.Nodes(values)).to_arviz()
+    new = pd.DataFrame({"kind": ["low", "mid", "high"], "g": "new"})
+    found = model.predict(draws, data=new, inplace=False, sample_new_groups=True).posterior["mu"]
+    assert_allclose(found.mean(["chain", "draw"]), [1, 2, 3])
+
+
+def test_the_trace_of_a_model_with_aliases():
+    model = bmb.Model("z ~ (1 | g)", DATA)
+    model.set_alias({"sigma": "noise", "1|g": "effect"})
+    plain = gpo.posterior(model, nodes=1000, random_seed=0)
+    trace = plain.to_arviz()  # Like that of fit, it has no offsets.
+    assert "effect_noise" in trace.posterior and "effect_offset" not in trace.posterior
+    post = gpo.posterior(model, nodes=trace, random_seed=0)
+    assert post.log_evidence == pytest.approx(plain.log_evidence, abs=0.15)

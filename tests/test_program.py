@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import gposterior as gpo
 from gposterior._base import formula, program
 from gposterior._base.totals import Clip, Totals
 from gposterior._models.base import LossModel
@@ -126,3 +127,18 @@ def test_a_graph_run_as_numpy_calls():
     assert_array_equal(same, X)
     assert not np.shares_memory(same, X)
     assert not in_numpy(pytensor.function([x], [x + pytensor.shared(1.0)], mode=PYTHON))
+
+
+@pytest.mark.parametrize(
+    ("mean", "value"),
+    [
+        (lambda a: pt.clip(X[:, 0], a, 0.5), 3.0),
+        (lambda a: pt.as_tensor([1.0, 2, 3])[(a * abs(X[:, 0]).clip(0, 1)).astype("int64")], -2.9),
+    ],
+)
+def test_crossed_ends_and_negative_indices_are_as_in_pytensor(mean, value):
+    with pm.Model() as model:
+        pm.Normal("y", mean(pm.Normal("a")), observed=np.zeros(len(X)))
+    want = model.compile_logp([model["y"]], mode="FAST_COMPILE")({"a": value})
+    post = gpo.posterior(model, nodes=gpo.Nodes({"a": np.array([value])}))
+    assert post.log_evidence == pytest.approx(want)

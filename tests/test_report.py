@@ -114,3 +114,11 @@ def test_clusters_and_chosen_parameters():
     assert "cluster=" in findings(result)["intervals"]
     with pytest.raises(ValueError, match="slope"):
         report(model, var_names=["slope"])
+
+
+def test_a_model_past_the_limit_is_refused_before_anything_grows_with_it(monkeypatch):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b", shape=25_000).sum(), observed=np.zeros(3))
+    monkeypatch.delattr(np, "eye")
+    with pytest.raises(ValueError, match="25,000, past the limit"):
+        gpo.report(model)

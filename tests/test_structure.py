@@ -4,8 +4,10 @@ import ast
 import doctest
 import graphlib
 import inspect
+import re
 import subprocess
 import sys
+import tomllib
 import warnings
 from collections import defaultdict
 
@@ -19,6 +21,7 @@ import gposterior as gpo
 
 LAYERS = ["_base", "_online", "_models", "_smc", "_nodes", "_results", "_inference", "_command"]
 HOMES = {"pymc": "_models/pymc/", "pytensor": "_models/pymc/", "arviz": "_results/arviz.py"}
+HOMES |= dict.fromkeys(["bambi", "formulae"], "_models/pymc/bambi/adapter.py")
 HOMES |= {"arviz_stats": HOMES["arviz"], "matplotlib": "_results/"}
 PUBLIC = {name: getattr(gpo, name) for name in gpo.__all__ if callable(getattr(gpo, name))}
 PUBLIC |= {name: getattr(gpo.environments, name) for name in gpo.environments.__all__}
@@ -127,6 +130,17 @@ def test_imports_point_downward():
             if library == "gposterior" and (layer := where.split("/")[0]) in LAYERS:
                 assert inner[0] in LAYERS[: LAYERS.index(layer) + 1], where
             assert where.startswith(HOMES.get(library, "")), where
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    required = [*project["dependencies"], *extras["bambi"], *extras["dask"]]
+    declared = {
+        re.match(r"[\w-]+", x)[0].removeprefix("python-").replace("-", "_") for x in required
+    }
+    imported = {name[0] for item in SOURCE.items() for name in imports(*item)}
+    assert imported - declared - sys.stdlib_module_names == {"gposterior"}
 
 
 def test_every_folder_is_a_layer():

@@ -8,7 +8,9 @@ import string
 import warnings
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
+import bambi as bmb
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -146,6 +148,12 @@ def one_ladder_elsewhere():
     warn(checks.of_posterior(replace(final, nodes=replace(final.nodes, values=values))), "spoiled")
 
 
+def other_bambi():
+    model = bmb.Model("y ~ 1", pd.DataFrame({"y": [0.0, 1.0, 3.0]}))
+    with mock.patch.object(bmb, "__version__", "0.99.0"):
+        gpo.Problem.from_pymc(model)
+
+
 CASES = {
     "few_nodes": lambda: posterior(location(Y), nodes=draws(100)),
     "small_budget": lambda: posterior(sphere(10)[0], nodes=20),
@@ -163,6 +171,7 @@ CASES = {
     "surprising_rows": lambda: posterior(FEW, nodes=adapted()).log_predictive([0.0, 60.0]),
     "prior_underflow": vague_precision,
     "prior_disagrees": other_draws,
+    "untested_bambi": other_bambi,
     "no_floor": exact_fit,
     "infinite_regret": lambda: run(squared(stats.t(2)), "bayes"),
     "erratic_regret": lambda: run(squared(stats.lognorm(2.5)), "bayes"),

@@ -120,10 +120,10 @@ class Stream:
         new.earlier = self.player.rounds
         if new.labels.equals(pd.RangeIndex(new.rounds)):
             new.labels += new.earlier
-        if self.chunks and (have := list(rows.columns(new.data()))) != (
-            had := list(rows.columns(self.chunks[0].data))
-        ):
-            raise ValueError(f"The rows have {have}, and the earlier ones had {had}.")
+        have = rows.columns(new.data())
+        had = rows.columns(self.chunks[0].data) if self.chunks else have
+        if have.keys() != had.keys():
+            raise ValueError(f"The rows have {list(have)}, and the earlier ones had {list(had)}.")
         paid: list[float] = []
         while (start := len(paid)) < new.rounds:
             stop = min(

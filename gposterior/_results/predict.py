@@ -57,7 +57,9 @@ def _rows_by_class(models: Sequence[LossModel], rows: Any) -> list[Any]:
 def log_predictive(mixture: Mixture, rows: Any) -> pd.Series:
     terms, squares, is_sampled = [], [], False
     models = [data.require_model("log_predictive") for _, data in mixture]
-    for (share, data), model, own in zip(mixture, models, _rows_by_class(models, rows), strict=True):
+    for (share, data), model, own in zip(
+        mixture, models, _rows_by_class(models, rows), strict=True
+    ):
         model = model.for_scoring(own)
         live = slice(None) if data.finite else np.flatnonzero(data.log_weights > -750)
         require_defined(model, take(data.nodes.values, resample(data.weights, 300, 0.5)))
@@ -206,7 +208,8 @@ def _within_support(
 ) -> Array:
     """centre + reach × spread, or the last value before it that the outcome can take."""
     some = [
-        (x.outcomes, take(x.values, np.linspace(0, count(x.values) - 1, 8).astype(int))) for x in parts
+        (x.outcomes, take(x.values, np.linspace(0, count(x.values) - 1, 8).astype(int)))
+        for x in parts
     ]
 
     def at(steps: Array) -> Array:

@@ -45,16 +45,23 @@ def drawing_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) ->
     return function
 
 
+def loops_over_entries(node: Any) -> bool:
+    """Whether it is elementwise and has no NumPy function, so that Python computes each entry."""
+    scalar = getattr(node.op, "scalar_op", None) if type(node.op).__name__ == "Elemwise" else None
+    is_copy = type(scalar).__name__ in ("Cast", "Identity")
+    return scalar is not None and not is_copy and not getattr(scalar, "nfunc_spec", None)
+
+
 def _runs_well_in_numpy(output: Variable, batched: list[Variable]) -> bool:
     varying = set(batched)
     for node in toposort([output]):
         if varying.intersection(node.inputs):
             varying.update(node.outputs)
             kind, core = type(node.op).__name__, getattr(node.op, "core_op", None)
-            if kind == "Elemwise" and not getattr(node.op.scalar_op, "nfunc_spec", None):
-                if type(node.op.scalar_op).__name__ not in ("Cast", "Identity"):
-                    return False
-            elif kind == "Scan" or (core and not getattr(node.op, "gufunc_spec", None)):
+            loops_over_nodes = kind == "Scan" or (
+                core and not getattr(node.op, "gufunc_spec", None)
+            )
+            if loops_over_nodes or loops_over_entries(node):
                 return False
     return True
 
@@ -108,7 +115,9 @@ class Batched:
         with LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
             if fast not in self.routes:
-                route = None if fast and self.inputs else self.plain(only_if_quick=not self.in_numpy)
+                route = (
+                    None if fast and self.inputs else self.plain(only_if_quick=not self.in_numpy)
+                )
                 try:
                     self.routes[fast] = route or self.compiled()
                 except Exception:  # `jit_fn` is not public, and numba lacks some operations.

@@ -175,7 +175,9 @@ def _group_term(term: Any, data: pd.DataFrame, number: int, pymc_model: Any) -> 
     return GroupTerm(
         effects=_name(term),
         factor=factor.name,
-        groups=RowArray(f"{name} group {number}", [_expression(factor, data, groups)], dtype="int64"),
+        groups=RowArray(
+            f"{name} group {number}", [_expression(factor, data, groups)], dtype="int64"
+        ),
         predictor=predictor,
         offset=offset if offset in pymc_model.named_vars else None,
         scale=f"{_name(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}",

@@ -76,10 +76,11 @@ class _Restatement:
     def require_same_likelihood(self) -> None:
         ours, theirs = self._unchecked, self._original
         assert theirs
-        values = theirs.intake.probed_nodes
         for start in range(0, theirs.rounds, _COMPARED_ROWS):
-            stop = min(start + _COMPARED_ROWS, theirs.rounds)
-            if not np.allclose(ours.losses(values, start, stop), theirs.losses(values, start, stop)):
+            span = range(start, min(start + _COMPARED_ROWS, theirs.rounds))
+            found = ours.intake.probe_losses(ours.arrays, span)
+            built = theirs.losses(ours.intake.probed_nodes, span.start, span.stop)
+            if not np.allclose(np.where(found > -np.inf, found, np.inf), built):
                 raise Mismatch(
                     "The likelihood that Bambi built is not the one that this model's formula and "
                     "family describe, so it cannot be applied to new rows. If a function or a "

@@ -36,7 +36,9 @@ class FreshEffects:
         variable = model[self.name]
         node = variable.owner
         parameters = list(node.op.dist_params(node)) if variable in model.free_RVs else []
-        if not parameters or any(x.ndim == variable.ndim and not x.broadcastable[0] for x in parameters):
+        if not parameters or any(
+            x.ndim == variable.ndim and not x.broadcastable[0] for x in parameters
+        ):
             raise ValueError(
                 f"The rows have a group of {term.factor!r} that the data did not have, and the "
                 f"prior of {term.effects!r} is not one distribution that all groups share."

@@ -13,8 +13,8 @@ from gposterior._models.pymc.new_rows.containers import Container, NewData
 from gposterior._models.pymc.new_rows.indices import IndexCheck
 
 Variable = Any
-Probe = Callable[[list[Array], int, range], Array]
-"""From all the data, their number of rows and a span of those, to a few results for each row."""
+Probe = Callable[[Sequence[Array], range], Array]
+"""From all the data and a span of their rows, to a few results for each row."""
 
 
 class Application:
@@ -70,17 +70,23 @@ class Application:
             raise ValueError(self._why_not_separate())
         arguments = self._arguments(self.data(new.by_row | new.shared), len(new.labels))
         try:
-            self.indices.require_in_range(arguments, self.own_least)
-        except AssertionError:
-            raise ValueError(self._why_not_separate()) from None
+            fault = self.indices.fault(arguments, self.own_least)
+        except (
+            ValueError,
+            AssertionError,
+            IndexError,
+        ):  # Some array has not changed with the rows.
+            fault = self._why_not_separate()
+        if fault:
+            raise ValueError(fault)
         if not new.by_row or tuple(new.by_row) in self.passed:
             return
 
         def results(columns: dict[str, Array], span: range) -> Array:
-            rounds = len(next(iter(columns.values())))
             data = self.data(columns)
-            self.indices.least(self._arguments(data, rounds))
-            return self.probe(data, rounds, span)
+            rounds = len(next(iter(columns.values())))
+            self.indices.least(self._arguments(data, rounds))  # The probe may be compiled code.
+            return self.probe(data, span)
 
         own = {name: self.known[name].own for name in new.by_row}
         if not separate.rows_stand_alone(results, own, new.by_row):

@@ -1,4 +1,4 @@
-"""Whether new data index within range. Compiled code does not check, and would read other memory."""
+"""Whether new data index within range. Compiled code would read other memory, unchecked."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +12,9 @@ from gposterior._base.types import Array
 from gposterior._models.pymc.batched import LOCK, PYTHON
 
 Variable = Any
+_KNOWN = "The model has parameters only for the groups that it was built with."
+_UNREWRITTEN = PYTHON.excluding("fast_compile")
+"""A rewrite may take it for granted that an index is in range."""
 
 
 def _indexing(outputs: Sequence[Variable]) -> Iterator[tuple[Any, Variable]]:
@@ -36,24 +39,25 @@ def has_varying_index(outputs: Sequence[Variable], parameters: Sequence[Variable
 
 
 class IndexCheck:
-    """It runs, in NumPy, every operation of some graphs whose index depends on the data."""
+    """It runs, in NumPy, every operation of some graphs that indexes by the data or into them."""
 
     def __init__(
         self, outputs: Sequence[Variable], inputs: Sequence[Variable], data: dict[Variable, str]
     ) -> None:
         """`data` are the containers among the `inputs`, with their names."""
-        found = [x for x in _indexing(outputs) if _reads([x[1]], list(data))]
+        found = [x for x in _indexing(outputs) if _reads(x[0].inputs, list(data))]
         self.sources = [[data[x] for x in data if _reads([index], [x])] for _, index in found]
         indices = [pytensor.tensor.as_tensor(index) for _, index in found]
         results = [node.outputs[0] for node, _ in found]
         for node in toposort(outputs):
             if isinstance(node.op, HasInnerGraph) and _reads(node.inputs, list(data)):
                 results += node.outputs
-        with LOCK:
-            self.function = results and pytensor.function(
-                inputs, [*indices, *results], mode=PYTHON.excluding("fast_compile"),
-                on_unused_input="ignore",
-            )  # fmt: skip
+        self.function = None
+        if results:
+            with LOCK:
+                self.function = pytensor.function(
+                    inputs, [*indices, *results], mode=_UNREWRITTEN, on_unused_input="ignore"
+                )
 
     def least(self, arguments: Sequence[Array]) -> list[int]:
         """The least value of each index, or 0. Raises `IndexError` if one is past an end."""
@@ -63,21 +67,19 @@ class IndexCheck:
             indices = self.function(*arguments)[: len(self.sources)]
         return [int(x.min(initial=0)) for x in indices]
 
-    def require_in_range(self, arguments: Sequence[Array], own_least: Sequence[int]) -> None:
-        """An index counts from the end only where the model's own data have it do so."""
+    def fault(self, arguments: Sequence[Array], own_least: Sequence[int]) -> str | None:
+        """An index may count from the end only where the model's own data have it do so."""
         try:
             least = self.least(arguments)
         except IndexError as error:
+            suspects = dict.fromkeys(name for names in self.sources for name in names)
+            where = f" in {' or '.join(map(repr, suspects))}" if suspects else ""
             cause = str(error).splitlines()[0]
-            names = list(dict.fromkeys(name for names in self.sources for name in names))
-            where = f" in {' or '.join(map(repr, names))}" if names else ""
-            raise ValueError(f"The rows have an index{where} that is too far: {cause}. {_ADVICE}") from None
+            return f"The rows have an index{where} that the model cannot take: {cause}. {_KNOWN}"
         for names, new, own in zip(self.sources, least, own_least, strict=True):
             if new < own:
-                raise ValueError(
+                return (
                     f"The rows have the index {new} from {' and '.join(map(repr, names))}, which "
-                    f"would count from the end. pandas gives -1 to an unknown label. {_ADVICE}"
+                    f"would count from the end. pandas gives -1 to an unknown label. {_KNOWN}"
                 )
-
-
-_ADVICE = "The model has parameters only for the groups that it was built with."
+        return None

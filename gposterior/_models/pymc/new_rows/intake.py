@@ -11,9 +11,9 @@ import pandas as pd
 from gposterior._base.types import Array, Values, count, named
 from gposterior._models.base import Layout
 from gposterior._models.outcomes import Simulated
-from gposterior._models.pymc.by_row import OnRows
+from gposterior._models.pymc.batched import Batched
 from gposterior._models.pymc.graph import Graph
-from gposterior._models.pymc.new_rows.application import Application
+from gposterior._models.pymc.new_rows.application import Application, Probe
 from gposterior._models.pymc.new_rows.containers import Container, NewData
 from gposterior._models.pymc.new_rows.outcome import Outcome
 from gposterior._models.pymc.prior import ModelPrior
@@ -99,16 +99,23 @@ class Intake:
     def _probed_arrays(self) -> list[Array]:
         return [named(self.probed_nodes)[name] for name in self.graph.shapes]
 
-    def _application(self, outputs: Sequence[Any], probe: Any) -> Application:
+    def _application(self, outputs: Sequence[Any], probe: Probe) -> Application:
         return Application(self.graph, self.prior.data, self.containers, outputs, probe)
 
     @cached_property
     def losses(self) -> Application:
         return self._application(self.graph.by_round.log_loss.batched.outputs, self.probe_losses)
 
-    def probe_losses(self, data: list[Array], rounds: int, span: range) -> Array:
-        loss = OnRows(self.graph.by_round.log_loss, self.graph.example, data, rounds)
-        return loss.at(self._probed_arrays, fast=False)(span.start, span.stop)
+    @cached_property
+    def _uncompiled_loss(self) -> Batched:
+        rounds = self.graph.by_round
+        outputs = rounds.log_loss.batched.outputs
+        return Batched(rounds.inputs, rounds.others, outputs, in_numpy=True)
+
+    def probe_losses(self, data: Sequence[Array], span: range) -> Array:
+        """Rows by the probed nodes."""
+        ends = [np.array(span.start), np.array(span.stop)]
+        return self._uncompiled_loss(self._probed_arrays, [*data, *ends], len(span)).T
 
     def scored(self, rows: Any) -> NewData:
         by_row = [name for name, x in self.containers.items() if x.is_by_row]
@@ -126,7 +133,7 @@ class Intake:
 
     @cached_property
     def _parameters(self) -> Application:
-        def probe(data: list[Array], rounds: int, span: range) -> Array:
+        def probe(data: Sequence[Array], span: range) -> Array:
             size = count(self.probed_nodes)
             found = self._outcome.parameters(self._probed_arrays, data, span, size)
             return np.hstack([x.reshape(len(span), -1) for x in found])

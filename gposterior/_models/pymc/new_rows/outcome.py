@@ -13,10 +13,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.traversal import toposort
 
 from gposterior._base.types import Array
 from gposterior._models.outcomes import Simulated
-from gposterior._models.pymc.batched import LOCK, Batched, drawing_function
+from gposterior._models.pymc.batched import LOCK, Batched, drawing_function, loops_over_entries
 from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.new_rows.indices import has_varying_index
 from gposterior._models.pymc.new_rows.truncated import truncated_draws
@@ -64,7 +65,8 @@ class Outcome:
             rounds.sliced([x])[0] if is_by_row else x
             for (x, _), is_by_row in zip(self._holders, self.by_row, strict=True)
         ]
-        in_numpy = has_varying_index(self.graphs, list(rounds.inputs))
+        is_worth_compiling = any(map(loops_over_entries, toposort(self.graphs)))
+        in_numpy = not is_worth_compiling or has_varying_index(self.graphs, list(rounds.inputs))
         self._parameters = Batched(rounds.inputs, rounds.others, self.graphs, in_numpy)
         self.values = Batched({}, rounds.others, rounds.sliced([pt.atleast_1d(value)]))
 

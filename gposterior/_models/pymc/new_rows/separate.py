@@ -34,7 +34,7 @@ def rows_stand_alone(results: Results, own: Mapping[str, Array], new: Mapping[st
         pairs = [(results(dict(new), shown), results(joined, following))]
         span = range(max(size - _PROBED_ROWS, 0), size)
         expected = results(dict(own), span) if size else np.empty(0)
-        for order in ([span[::-1], span[-1:], span[:1]] if size else []):
+        for order in [span[::-1], span[-1:], span[:1]] if size else []:
             some = {name: x[list(order)] for name, x in own.items()}
             pairs.append((results(some, range(len(order))), expected[np.array(order) - span.start]))
     except (ValueError, AssertionError, IndexError):  # Some array has not grown with the rows.

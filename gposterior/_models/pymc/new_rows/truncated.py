@@ -14,8 +14,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from gposterior._base.types import Array
-from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.batched import drawing_function
+from gposterior._models.pymc.draws import Drawing
 
 Variable = Any
 _REJECTIONS = 50
