@@ -1,4 +1,4 @@
-"""Every family of Bambi's, with each form of response, through posterior, predict and log_predictive.
+"""Each family and response of Bambi's, through posterior, predict and log_predictive.
 
 The posterior is set against importance sampling on Bambi's own log density. Predictions and scores
 are set against SciPy's distributions, in tests/families.py. Name families to run only those.

@@ -10,5 +10,6 @@ points at once, with the data as inputs, so that new data need no compiling.
 model, `rewrite` cuts it down to some rows, and `batched` and `gradient` compile it. `steps` and
 `fused` turn the usual losses into programs that run across nodes. `draws` runs the prior forward,
 and `effects` finds its hierarchies. `model` joins these into a `LossModel`, which `new_rows`
-applies to other data and `bambi` puts in Bambi's terms. `trace` reads a fit that the user already has.
+applies to other data and `bambi` puts in Bambi's terms. `trace` reads a fit that the user
+already has.
 """

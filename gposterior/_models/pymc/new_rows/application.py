@@ -31,7 +31,7 @@ class Application:
         self.own = own
         self.known = known
         self.probe = probe
-        names = {x: name for x, name in zip(graph.holders, graph.data_names, strict=True)}
+        names = dict(zip(graph.holders, graph.data_names, strict=True))
         read = set(ancestors(outputs))
         holders = {x: name for x, name in names.items() if name in known and x in read}
         sliced = separate.sliced_inputs(outputs, graph.by_round.start)

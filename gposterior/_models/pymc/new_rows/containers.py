@@ -50,7 +50,8 @@ def frame(new: Any) -> pd.DataFrame:
 def read(new: Any, containers: Mapping[str, Container], wanted: Collection[str]) -> NewData:
     """The values that are given for the `wanted` containers. A frame may have other columns."""
     new = _by_name(new, containers)
-    given = [name for name in containers if name in new and name in wanted]
+    of_prior = [name for name, x in containers.items() if x.is_in_prior and not x.is_by_row]
+    given = [name for name in containers if name in new and name in (*wanted, *of_prior)]
     shared = {
         name: _shared_value(name, new[name], containers[name], isinstance(new, pd.DataFrame))
         for name in given
