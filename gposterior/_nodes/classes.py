@@ -7,6 +7,7 @@ import numpy as np
 from gposterior._base.types import Array, Spans, Values, count, extended, named, take
 from gposterior._models.base import LossModel
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
+from gposterior._smc.hint import Hint
 from gposterior._smc.sampler import Sampler
 
 _KEPT_TOTALS = 12
@@ -83,9 +84,12 @@ class ClassNodes:
 class SampledNodes(ClassNodes):
     """The particles of a sampler's pool, which grows."""
 
-    def __init__(self, model: LossModel, targets: LossTargets, sampler: Sampler) -> None:
+    def __init__(
+        self, model: LossModel, targets: LossTargets, sampler: Sampler, hint: Hint | None
+    ) -> None:
         super().__init__(model)
         self.targets, self.sampler = targets, sampler
+        self.hint = hint
         self.is_barren = False
         """A search for a node with a finite loss has failed."""
         self.was_searched = False

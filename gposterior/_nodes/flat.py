@@ -12,6 +12,7 @@ from gposterior._models.base import LossModel
 from gposterior._nodes.targets import Prefix
 from gposterior._online.player import Player
 from gposterior._online.strategy import Strategy
+from gposterior._smc import schedule
 from gposterior._smc.sampler import ImproperTarget, Sampler
 from gposterior._smc.target import Energy
 
@@ -58,7 +59,7 @@ def final_rate(player: Player, rounds: int) -> float:
 
 
 def reach(sampler: Sampler, energy: Energy, size: int) -> None:
-    if not sampler.add_first(energy, size):
+    if not schedule.reach(sampler, energy, size):
         raise ImproperTarget
 
 

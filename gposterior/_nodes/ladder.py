@@ -27,14 +27,23 @@ from gposterior._nodes.replicate import Plan, Replicate
 from gposterior._nodes.targets import LossTargets, Prefix
 from gposterior._online.player import Player
 from gposterior._online.strategy import Strategy
-from gposterior._smc import modes
+from gposterior._smc import basins, modes
+from gposterior._smc.hint import fit_hint
 from gposterior._smc.moves import MOVES
+from gposterior._smc.moves.base import Start
 from gposterior._smc.proposals.base import Proposal
+from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS
 from gposterior._smc.target import Energy
 
 _NODES_A_BUDGET = 10
 """About so many nodes are made for each one of effective size."""
+_FITTED_DRAWS = 1000
+
+
+def _evenly(points: Array, most: int) -> Array:
+    """Spaced evenly, so that each chain of a trace has its share."""
+    return points[:: math.ceil(len(points) / most)]
 
 
 def _advance(
@@ -119,18 +128,15 @@ class Ladder:
         first = self.replicates[0]
         for model in self.models[len(first.classes) + len(first.plans) :]:
             gradients = self._has_gradients(model, online or _has_path(strategies))
-            draws: Sequence[Any] = [None] * len(self.replicates)
-            if self.trace is not None:
-                draws = np.array_split(trace_points(self.trace, model), len(self.replicates))
-            seeds = [] if gradients else self._modes(model, strategies)
-            for replicate, own in zip(self.replicates, draws, strict=True):
-                replicate.plans.append(Plan(gradients, seeds, own, {Prefix(model.rounds): 1.0}))
+            plan = self._plan(model, strategies, gradients)
+            for replicate in self.replicates:
+                replicate.plans.append(plan)
 
     def start_from(self, draws: Sequence[Array], energy: Energy, strategy: Strategy) -> None:
         """Give each replicate draws of a target, in place of the climb and the search for modes."""
         gradients = self._has_gradients(self.models[0], _has_path([strategy]))
         for replicate, own in zip(self.replicates, draws, strict=True):
-            replicate.plans.append(Plan(gradients, (), own, energy))
+            replicate.plans.append(Plan(has_gradients=gradients, energy=energy, draws=own))
 
     def points(self) -> Array:
         """The nodes of a lone class, unconstrained."""
@@ -146,23 +152,34 @@ class Ladder:
         wanted = bool(prior.flat) or (~prior.discrete).sum() > least
         if wanted and model.gradient(np.empty(0), np.empty(0), None):
             return True
-        if prior.flat:
-            raise ValueError(f"The flat prior of {prior.flat} needs a model that has gradients.")
         what = "Without gradients, the number of parameters"
         checks.whole_number(prior.dimensions, what, 0, checks.MAX_PLAIN_DIMENSIONS)
         return False
 
-    def _modes(self, model: LossModel, strategies: Sequence[Strategy]) -> Sequence[Any]:
-        if not (
-            model.prior
-            and model.rounds
-            and 0 < model.prior.dimensions <= self.settings.mode_dimensions
-        ):
-            return []
+    @one_blas_thread()
+    def _plan(self, model: LossModel, strategies: Sequence[Strategy], gradients: bool) -> Plan:
+        """A trace adds starts to the search for modes, and may give a hint. It replaces no rung."""
+        trace = None if self.trace is None else trace_points(self.trace, model)
+        if not (model.prior and model.rounds and model.prior.dimensions):
+            return Plan(has_gradients=gradients)
+        targets, start = LossTargets(model, gradients), Start(self.rng, self.settings)
         rates = [x.eta for x in strategies if isinstance(x.eta, float) and x.loss == RAW]
         energy = {Prefix(model.rounds): max(rates, default=1.0)}
-        with one_blas_thread():
-            return modes.seeds(LossTargets(model, False), energy, self.settings, self.rng)
+        if trace is None:
+            found = self._modes(targets, energy, np.empty((0, targets.dimensions)))
+            return Plan(has_gradients=gradients, energy=energy, modes=found)
+        found = self._modes(targets, energy, _evenly(trace, self.settings.mode_starts))
+        bayes = {Prefix(model.rounds): 1.0}
+        target = Sampler(targets, MOVES, self.settings, self.rng).target(bayes)
+        hint = fit_hint(_evenly(trace, _FITTED_DRAWS), bayes, target, start)
+        return Plan(has_gradients=gradients, energy=energy, modes=found, hint=hint)
+
+    def _modes(self, targets: LossTargets, energy: Energy, hints: Array) -> basins.Found:
+        if targets.has_gradients and not targets.discrete.any():
+            return basins.search(targets, energy, hints, Start(self.rng, self.settings))
+        if targets.dimensions > self.settings.mode_dimensions:
+            return basins.Found()
+        return basins.Found(seeds=modes.seeds(targets, energy, self.settings, self.rng, hints))
 
     @one_blas_thread()
     def _each(self, job: Callable[..., None], *arguments: Any) -> None:

@@ -20,8 +20,9 @@ from gposterior._nodes.tracking import TrackedPlayer, play_rows
 from gposterior._online.player import Player
 from gposterior._online.strategy import Strategy
 from gposterior._smc import schedule
+from gposterior._smc.basins import Found
+from gposterior._smc.hint import Hint
 from gposterior._smc.moves.base import MakeMove
-from gposterior._smc.proposals.affine import Affine
 from gposterior._smc.proposals.base import Proposal
 from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS, Settings
@@ -44,10 +45,11 @@ class Plan(NamedTuple):
     """What is known of a class before it is sampled."""
 
     has_gradients: bool = False
-    modes: Sequence[Affine] = ()
-    draws: Array | None = None
     energy: Energy = PRIOR
-    """Draws that are at hand, and the target that they follow."""
+    modes: Found = Found()
+    draws: Array | None = None
+    """A target, its modes, and draws that are known to follow it."""
+    hint: Hint | None = None
 
 
 class Shortfall(NamedTuple):
@@ -100,13 +102,17 @@ class Replicate:
             return ClassNodes(model)
         targets = LossTargets(model, plan.has_gradients)
         sampler = Sampler(targets, self.moves, self.settings, child(self.rng))
-        own = SampledNodes(model, targets, sampler)
+        own = SampledNodes(model, targets, sampler, plan.hint)
         schedule.begin(sampler, step := self._step(own, online=False))
-        for mode in plan.modes:
-            sampler.add_draws(2 * step, mode, is_seed=True)
-        if plan.draws is not None:
-            size = min(int(1.05 * self.ess) + 20, self.settings.largest_rung)
-            with flat.refusing_improper(model):
+        with flat.refusing_improper(model):
+            if plan.modes.seeds and targets.flat.any():  # Seeds alone are no start for tempering.
+                flat.reach(sampler, plan.energy, step)
+            for seed in plan.modes.seeds:
+                sampler.add_draws(2 * step, seed, is_seed=True)
+            is_seed = not (self.direct or targets.flat.any())
+            sampler.add_basins(plan.modes.basins, plan.energy, step, is_seed)
+            if plan.draws is not None:
+                size = min(int(1.05 * self.ess) + 20, self.settings.largest_rung)
                 sampler.add_from(plan.draws, plan.energy, size)
         return own
 
@@ -222,12 +228,22 @@ class Replicate:
             beta = tracked.inverse_temperature()
             for own, step, lack in thin:
                 top_ups += own.sampler.pool.ess({prefix: beta}) > step
-                last = min(max(step, int(1.1 * lack)), settings.largest_rung)
-                direct = self.direct or online
-                schedule.climb(own.sampler, {prefix: beta}, step, last, rough=online, direct=direct)
+                self._climb(own, {prefix: beta}, step, lack, online)
         if not online:
             covered = tracked.inverse_temperature() / tracked.strategy.width
             self.max_inverse_temperature = max(self.max_inverse_temperature, covered)
+
+    def _climb(self, own: SampledNodes, goal: Energy, step: int, lack: float, online: bool) -> None:
+        """A hint saves moves only once tempering has reached the goal by itself."""
+        sampler, largest = own.sampler, self.settings.largest_rung
+        hint = own.hint if own.hint and own.hint.energy == goal else None
+        if hint and any(x.energy == goal and not x.is_seed for x in sampler.pool.rungs):
+            size = max(step, int(1.2 * lack / hint.efficiency))
+            sampler.add_draws(min(size, largest), hint.proposal)
+            own.hint = None  # If its draws were not enough, it fits worse than it seemed to.
+            return
+        last = step if hint else min(max(step, int(1.1 * lack)), largest)
+        schedule.climb(sampler, goal, step, last, rough=online, direct=self.direct or online)
 
     def _has_no_floor(self, tracked: TrackedPlayer, before: list[ClassNodes], attempt: int) -> bool:
         """The weights run after ever more negative losses, and no rung that follows them settles.

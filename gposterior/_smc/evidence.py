@@ -92,6 +92,8 @@ def annealed(mixed: Mixed, target: Target, start: Start) -> Estimate:
 
     draws = metric.draw(len(mixed.particles.points), start.rng)
     at_normal = log_ratios(Particles(draws, gradient(draws)[0]))
+    if target.contains:
+        at_normal[~target.contains(draws)] = -np.inf
     particles, above = mixed.particles, log_ratios(mixed.particles)
     share, value, variance = 1.0, 0.0, 0.0
     for _ in range(_MOST_STAGES):

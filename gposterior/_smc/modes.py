@@ -19,19 +19,27 @@ from gposterior._smc.target import Energy, TargetFamily, energy_of
 LogDensity = Callable[[Array], Array]
 _STRIDES = 4.0 ** np.arange(-4, 4)
 _ALONG_LINES = np.linspace(0, 1, 9)
-_SHARPER = 1000.0
+_ACROSS = np.array([1.5, 2, 3, 4])
+SHARPER = 1000.0
 """Under a loss that counts so much more, the optimiser goes where the data alone would have it."""
 _PRIOR_DEPTH = 2000.0
 _ITERATIONS = 60
-_TAILS = 6.0
+TAILS = 6.0
 """The degrees of freedom of a mode's proposal."""
 
 
 @np.errstate(all="ignore")
 def seeds(
-    family: TargetFamily, energy: Energy, settings: Settings, rng: np.random.Generator
+    family: TargetFamily,
+    energy: Energy,
+    settings: Settings,
+    rng: np.random.Generator,
+    hints: Array | None = None,
 ) -> list[Affine]:
-    """Proposals at the modes that matter. None if there is one mode, which tempering will find."""
+    """Proposals at the modes that matter. None if there is one mode, which tempering will find.
+
+    `hints` are more points to climb from.
+    """
     draws = family.draw(settings.mode_lines, rng)
     draws = draws[np.isfinite(draws).all(axis=1)]
     log_prior = family.evaluate(draws, ())[0]
@@ -52,11 +60,17 @@ def seeds(
         )
 
     draws[:, family.discrete] = np.floor(draws[:, family.discrete]) + 0.5
-    scale = np.where(family.discrete, 0, centre_and_scale(draws)[1])
+    centre, scale = centre_and_scale(draws)
+    scale = np.where(family.discrete, 0, scale)
     starts = _best_of_each_kind(draws, log_density(draws), family.discrete, settings.mode_starts)
-    fitted = maximise(partial(log_density, rate=_SHARPER), starts[::2], scale, _ITERATIONS // 2)[0]
-    peaks, heights, roots = maximise(log_density, np.vstack([starts, fitted]), scale, _ITERATIONS)
-    if len(others := _other_basins(log_density, draws, peaks[heights.argmax()], family, settings)):
+    fitted = maximise(partial(log_density, rate=SHARPER), starts[::2], scale, _ITERATIONS // 2)[0]
+    starts = np.vstack([starts, fitted] if hints is None else [starts, fitted, hints])
+    peaks, heights, roots = maximise(log_density, starts, scale, _ITERATIONS)
+    best = peaks[heights.argmax()]
+    # Few draws fall far across the prior from the peak, where a symmetry would put its twin.
+    mirrored = np.where(family.discrete, best, best + _ACROSS[:, None] * (centre - best))
+    others = _other_basins(log_density, np.vstack([draws, mirrored]), best, family, settings)
+    if len(others):
         more = maximise(log_density, others, scale, _ITERATIONS)
         peaks, heights, roots = map(np.concatenate, zip((peaks, heights, roots), more, strict=True))
     modes = _distinct(log_density, peaks, heights, roots, family.discrete)
@@ -159,7 +173,7 @@ def _distinct(
             within = (points - peak)[:, discrete]
             return log_density(np.where(discrete, peak, points)) - 6 * squared_lengths(within)
 
-        stencil = Affine.upright(peak, np.where(discrete, 1, widths[k]) / 4, _TAILS)
+        stencil = Affine.upright(peak, np.where(discrete, 1, widths[k]) / 4, TAILS)
         if mode := fit_stencil(smoothed, peak, stencil):
-            modes.append((Affine(peak, mode.root, mode.inverse, _TAILS), heights[k]))
+            modes.append((Affine(peak, mode.root, mode.inverse, TAILS), heights[k]))
     return modes

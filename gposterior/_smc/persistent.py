@@ -9,6 +9,7 @@ from scipy import special
 
 from gposterior._base.types import Array, extended
 from gposterior._base.weights import effective_size, normalised
+from gposterior._smc.cells import Cell
 from gposterior._smc.evidence import Estimate, bridge
 from gposterior._smc.moves.base import Tuning
 from gposterior._smc.proposals.base import Proposal
@@ -65,8 +66,9 @@ class Pool:
     ) -> tuple[Array, dict[Any, Array]]:
         proposals = [x for x in terms if isinstance(x, Proposal)]
         log_prior, found = self.family.evaluate(
-            points, [x for x in terms if x not in proposals], least
+            points, [x for x in terms if not isinstance(x, Proposal | Cell)], least
         )
+        found |= {x: np.where(x.contains(points), 0, np.inf) for x in terms if isinstance(x, Cell)}
         for proposal in proposals:
             found[proposal] = np.where(
                 log_prior > -np.inf, log_prior - proposal.log_density(points), np.inf

@@ -9,6 +9,8 @@ import numpy as np
 from gposterior._base.types import Array
 from gposterior._base.weights import effective_size, log_sum, normalised, resample
 from gposterior._smc import evidence, warmup
+from gposterior._smc.ascent import Marginal, Peaks, ascend, slopes_of
+from gposterior._smc.cells import Cell, partition, unconfined
 from gposterior._smc.evidence import UNKNOWN, Estimate
 from gposterior._smc.mixing import Mixed, mix
 from gposterior._smc.moves.base import MakeMove, Start, Tuning
@@ -19,6 +21,9 @@ from gposterior._smc.settings import Settings
 from gposterior._smc.target import PRIOR, Energy, Particles, Target, TargetFamily, blend, energy_of
 
 _FEWEST_DRAWS = 10
+_ASCENT_ROUNDS = 40
+_ASCENT_TOLERANCE = 1e-3
+"""Flat priors give no hint of the units, so the peak may be many orders of magnitude away."""
 
 
 class ImproperTarget(ValueError):
@@ -39,6 +44,7 @@ class Sampler:
     ) -> None:  # fmt: skip
         self.pool = Pool(family, settings.kept_terms)
         self.moves, self.settings, self.rng = moves, settings, rng
+        self.cells: list[Cell] = []
 
     def target(self, energy: Energy, typical_log_prior: float = -math.inf) -> Target:
         pool, family = self.pool, self.pool.family
@@ -49,8 +55,9 @@ class Sampler:
             return log_prior - energy_of(energy, terms, len(points))
 
         smooth = family.has_gradients and not any(isinstance(x, Proposal) for x in energy)
-        gradient = family.gradient(energy) if smooth else None
-        return Target(log_density, family.discrete, gradient, family.hierarchy)
+        gradient = family.gradient(unconfined(energy)) if smooth else None
+        contains = next((x.contains for x in energy if isinstance(x, Cell)), None)
+        return Target(log_density, family.discrete, gradient, family.hierarchy, contains)
 
     def add_draws(self, size: int, proposal: Proposal | None = None, is_seed: bool = False) -> None:
         """A rung of independent draws from the prior, or from a proposal."""
@@ -72,9 +79,36 @@ class Sampler:
         log_z = Estimate(math.log(share), (1 - share) / len(points))
         pool.add(Rung(energy, len(points), log_z, is_seed=is_seed), pool.batch(points, energy))
 
-    @np.errstate(all="ignore")
+    def add_basins(
+        self, basins: Sequence[warmup.Warmed], energy: Energy, size: int, is_seed: bool
+    ) -> None:
+        """A rung in each mode. If there are several, every later rung is divided among them."""
+        self.cells = partition([x.points for x in basins])
+        for k, basin in enumerate(basins):
+            points, confined = basin.points, energy
+            if self.cells:
+                points = points[self.cells[k].contains(points)]
+                confined = energy | {self.cells[k]: 1.0}
+            if self.pool.family.flat.any():
+                self.require_proper(points, energy)
+            if self.add_from(points, confined, size, basin.tuning):
+                self.pool.rungs[-1] = self.pool.rungs[-1]._replace(is_seed=is_seed)
+            else:
+                self.add_draws(size, basin.tuning.metric, is_seed=True)
+
     def add_resampled(self, energy: Energy, size: int, patient: bool = False) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
+        if not self.cells:
+            return self._add_resampled(energy, size, patient)
+        weights = self.pool.weights(energy)
+        shares = [weights[x.contains(self.pool.points)].sum() for x in self.cells]
+        for cell, share in zip(self.cells, shares, strict=True):
+            if share > self.settings.smallest_cell:
+                own = math.ceil(size * max(share, 1 / 3))
+                self._add_resampled(energy | {cell: 1.0}, own, patient)
+
+    @np.errstate(all="ignore")
+    def _add_resampled(self, energy: Energy, size: int, patient: bool) -> None:
         pool, weights = self.pool, self.pool.weights(energy)
         chosen = _in_families(resample(weights, size, self.rng.random()), self.rng)
         target = self.target(energy, pool.log_prior[chosen].min())
@@ -99,7 +133,8 @@ class Sampler:
     def add_by_proposal(self, energy: Energy, size: int) -> bool:
         """From one nearly normal target to another, with no rungs between. False if it is not."""
         pool, weights = self.pool, self.pool.weights(energy)
-        if not (parent := pool.rungs[int(pool.shares(weights).argmax())]).tuning.is_normal:
+        parent = pool.rungs[int(pool.shares(weights).argmax())]
+        if self.cells or not parent.tuning.is_normal:
             return False
         target = self.target(energy, pool.log_prior[weights.argmax()])
         if not (guess := next(self._guesses(energy, weights, parent, target), None)):
@@ -121,7 +156,7 @@ class Sampler:
     def add_by_warmup(self, origin: Energy, goal: Energy, share: float, size: int) -> bool:
         """Directly, with gradients, from `share` of the way on. False if the particles part."""
         pool, start = self.pool, Start(self.rng, self.settings)
-        if not self.target(goal).gradient or not self.target(origin).gradient:
+        if self.cells or not self.target(goal).gradient or not self.target(origin).gradient:
             return False
         weights = pool.weights(blend(origin, goal, 1 - share, share))
         points = pool.points[resample(weights, self.settings.warmup_particles, self.rng.random())]
@@ -130,22 +165,32 @@ class Sampler:
         )
         warmed = warmup.warm_up(points, self.target(goal), step, start)
         if pool.family.flat.any():
-            self._require_proper(warmed, goal)
+            self.require_proper(warmed.points, goal, warmed.is_settled)
         return warmed.is_settled and self.add_from(warmed.points, goal, size, warmed.tuning)
 
     @np.errstate(all="ignore")
     def add_first(self, energy: Energy, size: int) -> bool:
         """With gradients, from forward draws that are only a guide to the prior."""
         family, target = self.pool.family, self.target(energy)
-        assert target.gradient
-        draws = family.draw(8 * self.settings.warmup_particles, self.rng)
-        valid = draws[target.gradient(draws)[0] > -np.inf][: self.settings.warmup_particles]
-        if len(valid) < _FEWEST_DRAWS:
+        points = self.valid_draws(target, self.settings.warmup_particles)
+        if len(points) < _FEWEST_DRAWS:
             return False
-        warmed = warmup.warm_up(valid, target, None, Start(self.rng, self.settings))
         if family.flat.any():
-            self._require_proper(warmed, energy)
+            points = self.peaks_from(points, target).scattered(self.rng)
+        warmed = warmup.warm_up(points, target, None, Start(self.rng, self.settings))
+        if family.flat.any():
+            self.require_proper(warmed.points, energy, warmed.is_settled)
         return warmed.is_settled and self.add_from(warmed.points, energy, size, warmed.tuning)
+
+    def valid_draws(self, target: Target, most: int) -> Array:
+        """Forward draws at which the target has a density."""
+        draws = self.pool.family.draw(8 * most, self.rng)
+        heights = target.gradient(draws)[0] if target.gradient else target.log_density(draws)
+        return draws[heights > -np.inf][:most]
+
+    def peaks_from(self, points: Array, target: Target) -> Peaks:
+        surface = Marginal(target, np.median(points, axis=0))
+        return ascend(surface, points, 1.0 - target.discrete, _ASCENT_ROUNDS, _ASCENT_TOLERANCE)
 
     @np.errstate(all="ignore")
     def add_from(
@@ -161,15 +206,16 @@ class Sampler:
             particles, target, tuning or Tuning(), self.moves, start, not is_settled, is_settled
         )
         if self.pool.family.flat.any() and not tuning:  # No warm-up has checked these points.
-            warmed = warmup.Warmed(mixed.particles.points, mixed.tuning, not mixed.autocorrelation)
-            self._require_proper(warmed, energy)
+            self.require_proper(mixed.particles.points, energy, not mixed.autocorrelation)
         return self._keep(energy, mixed, target, must_be_known=True)
 
-    def _require_proper(self, warmed: warmup.Warmed, energy: Energy) -> None:
-        flat = self.pool.family.flat
-        if not warmed.is_settled or warmup.has_flat_direction(
-            warmed.points, self.target(energy), flat
-        ):
+    @np.errstate(all="ignore")
+    def require_proper(self, points: Array, energy: Energy, is_settled: bool = True) -> None:
+        family = self.pool.family
+        if not is_settled:
+            raise ImproperTarget
+        slopes = slopes_of(self.target(energy), points, points.std(axis=0) * ~family.discrete)[1]
+        if warmup.has_flat_direction(points, slopes, family.flat):
             raise ImproperTarget
 
     def _keep(

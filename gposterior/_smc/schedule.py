@@ -4,12 +4,17 @@ import numpy as np
 from scipy.special import expit
 
 from gposterior._base.weights import effective_size
+from gposterior._smc import modes
+from gposterior._smc.cells import unconfined
 from gposterior._smc.persistent import Pool
+from gposterior._smc.proposals.affine import Affine, fit_stencil
 from gposterior._smc.proposals.guide import Guide
 from gposterior._smc.sampler import Sampler
 from gposterior._smc.target import PRIOR, Energy, blend
 
 _GUIDING_DRAWS = 400
+_STARTS = 3
+_CHECKED_POINTS = 200
 
 
 def begin(sampler: Sampler, step: int) -> None:
@@ -22,6 +27,40 @@ def begin(sampler: Sampler, step: int) -> None:
     ):
         sampler.add_draws(2 * step, Guide(family.draw(_GUIDING_DRAWS, sampler.rng)))
         climb(sampler, PRIOR, step, 2 * step)
+
+
+@np.errstate(all="ignore")
+def reach(sampler: Sampler, goal: Energy, size: int) -> bool:
+    """Add a rung at a goal, under a flat prior that gives nothing to climb from."""
+    if sampler.pool.family.has_gradients:
+        return sampler.add_first(goal, size)
+    proposal = _laplace(sampler, goal)
+    if proposal is None:
+        return False
+    sampler.require_proper(proposal.draw(_CHECKED_POINTS, sampler.rng), goal)
+    sampler.add_draws(2 * size, proposal)
+    if not climb(sampler, goal, size, size):
+        return False
+    is_settled = not sampler.pool.rungs[-1].autocorrelation
+    sampler.require_proper(sampler.pool.points[-min(size, _CHECKED_POINTS) :], goal, is_settled)
+    return True
+
+
+def _laplace(sampler: Sampler, goal: Energy) -> Affine | None:
+    """A Student t at the highest peak that an optimiser finds."""
+    target = sampler.target(goal)
+    starts = sampler.valid_draws(target, _STARTS)
+    if not len(starts):
+        return None
+    peaks = sampler.peaks_from(starts, target)
+    if not peaks.arrived.any():
+        return None
+    best = np.where(peaks.arrived, target.log_density(peaks.points), -np.inf).argmax()
+    peak, widths = peaks.points[best], np.where(target.discrete, 1, peaks.widths[best])
+    fitted = fit_stencil(target.log_density, peak, Affine.upright(peak, widths / 4, modes.TAILS))
+    if fitted is None or target.hierarchy(peak):  # The joint density's curvature misleads there.
+        return Affine.upright(peak, widths, modes.TAILS)
+    return Affine(peak, fitted.root, fitted.inverse, modes.TAILS)
 
 
 def climb(
@@ -61,13 +100,10 @@ def climb(
 
 
 def origin_of(pool: Pool, goal: Energy) -> Energy:
-    """The sharpest rung that is a tempering of the goal, such as a trace's. Otherwise the first."""
-    below = [
-        x.energy
-        for x in pool.rungs
-        if x.energy.keys() == goal.keys() and all(x.energy[k] < goal[k] for k in goal)
-    ]
-    first = PRIOR if goal and not pool.family.flat.any() else pool.rungs[0].energy
+    """The sharpest rung that is a tempering of the goal. Otherwise the first."""
+    energies = [unconfined(x.energy) for x in pool.rungs]
+    below = [x for x in energies if x.keys() == goal.keys() and all(x[k] < goal[k] for k in goal)]
+    first = PRIOR if goal and not pool.family.flat.any() else energies[0]
     return max(filter(None, below), key=lambda x: sum(x.values()), default=first)
 
 

@@ -127,13 +127,21 @@ class Settings:
     """The sd of the log ratio across one step of an annealed bridge, where overlap is about
     half."""
 
+    # Traces
+    hint_efficiency: float = 0.25
+    """Draws from a fit to a trace are cheaper than moves if each is worth this much."""
+
     # Modes
     mode_starts: int = 6
     """From the best prior draws, and as many again from lines that cross another peak."""
     mode_lines: int = 1000
     """Lines from prior draws to the best mode. They find a basin that holds 0.1% of the prior."""
-    mode_dimensions: int = 30
-    """Beyond this the search costs more than the ladder."""
+    mode_dimensions: int = 50
+    """Beyond this a search without gradients costs more than the ladder."""
+    most_modes: int = 8
+    """With gradients, so many modes get rungs of their own. More suggest that some were missed."""
+    smallest_cell: float = 1e-4
+    """A mode with less than this share of a rung's mass gets none of its particles."""
     negligible_mode: float = 12.0
     """In log mass below the largest. Laplace's approximation is seldom further out."""
 

@@ -48,6 +48,8 @@ class Target:
     discrete: Array
     gradient: Gradient | None = None
     hierarchy: Callable[[Array], Hierarchy | None] = lambda point: None
+    contains: Callable[[Array], Array] | None = None
+    """Where the target is confined to, which its gradient does not know."""
 
 
 class Particles(NamedTuple):

@@ -105,14 +105,13 @@ def _is_settled(before: Array, paths: Array, discrete: Array) -> bool:
     return bool(np.all((apart < _SETTLED) & (shift < 0.75) & (growth < 0.7)))
 
 
-def has_flat_direction(points: Array, target: Target, flat: Array) -> bool:
+def has_flat_direction(points: Array, slopes: Array, flat: Array) -> bool:
     """Whether the density fails to fall along some combination of the flat coordinates.
 
     A proper density has Cov(x, gradient) = -1 along every axis, and no direction in which the
     gradient is always zero.
     """
-    assert target.gradient
-    x, g = points[:, flat], target.gradient(points)[1][:, flat]
+    x, g = points[:, flat], slopes[:, flat]
     virial = ((x - x.mean(axis=0)) * g).mean(axis=0)
     lengths = np.linalg.norm(g, axis=0)
     if not (np.isfinite(virial).all() and (lengths > 0).all()):

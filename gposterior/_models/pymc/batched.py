@@ -28,6 +28,9 @@ Route = Callable[[Sequence[Array], Sequence[Array], int], Array]
 PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
 LOCK = threading.RLock()
 """Held while PyTensor compiles, or runs a function that keeps its arguments in shared storage."""
+OBJECT_MODE = "Numba will use object mode to run (?!.*Subtensor)"
+"""PyTensor's warning that compiled code will call Python, which may raise or be unsafe on threads.
+NumPy's own indexing does neither."""
 _CALL_CELLS = 2**17
 
 
@@ -105,6 +108,7 @@ class Batched:
     def _prepare(self, fast: bool) -> Route:
         with LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
+            warnings.filterwarnings("error", OBJECT_MODE)
             if fast not in self.routes:
                 route = None if fast and self.inputs else self.plain(only_if_quick=True)
                 try:

@@ -13,7 +13,7 @@ from pytensor.graph.replace import graph_replace
 
 from gposterior._base.compiled import Gradient, compile_gradient
 from gposterior._base.types import Array
-from gposterior._models.pymc.batched import LOCK, Batched
+from gposterior._models.pymc.batched import LOCK, OBJECT_MODE, Batched
 from gposterior._models.pymc.by_row import ByRow
 
 Bind = Callable[[Sequence[Array]], Gradient]
@@ -36,6 +36,7 @@ class Differentiated:
         if self.compiled is None:
             with LOCK, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
+                warnings.filterwarnings("error", OBJECT_MODE)
                 try:
                     self.compiled = self.compiled or self._compile()
                 except Exception as error:

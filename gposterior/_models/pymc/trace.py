@@ -55,7 +55,11 @@ def _require_same_data(trace: Any, model: ModelLoss) -> None:
 
 
 def _require_same_density(trace: Any, model: ModelLoss, points: Array) -> None:
-    """By the log density that the sampler stored, or else by whether the draws follow ours."""
+    """By the log density that the sampler stored, or else by whether the draws follow ours.
+
+    An approximation, such as ADVI's, stores none and follows no posterior. So its record of the
+    observations has to do.
+    """
     some = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
     ours, stats = model.log_posterior(points[some]), _group(trace, "sample_stats")
     if not np.isfinite(ours).all():
@@ -69,5 +73,7 @@ def _require_same_density(trace: Any, model: ModelLoss, points: Array) -> None:
                 "The trace is of another model or other data: the log density that it stores is "
                 f"not this model's. {_ADVICE}"
             )
+    if not stats and _group(trace, "observed_data"):
+        return
     if names := agreement.disagreeing(model.log_posterior, model.prior.columns, points[some]):
         raise ValueError(f"The trace's draws of {names} do not follow this posterior. {_ADVICE}")

@@ -58,6 +58,8 @@ def transition(
         ),
     )  # fmt: skip
     accepted = log_ratios > -rng.standard_exponential(size)
+    if target.contains:
+        accepted &= target.contains(points)
     moved = Particles(
         np.where(accepted[:, None], points, particles.points),
         np.where(accepted, log_targets, particles.log_targets),
