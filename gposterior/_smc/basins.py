@@ -12,7 +12,8 @@ import numpy as np
 
 from gposterior._base.types import Array
 from gposterior._smc import modes, warmup
-from gposterior._smc.ascent import Marginal, Peaks, ascend
+from gposterior._smc.ascent import Peaks, ascend
+from gposterior._smc.marginal import Marginal
 from gposterior._smc.moves.base import Start
 from gposterior._smc.proposals.base import Proposal, centre_and_scale
 from gposterior._smc.target import Energy, Target, TargetFamily
@@ -58,29 +59,31 @@ def search(family: TargetFamily, energy: Energy, hints: Array, start: Start) -> 
     draws = draws[target.log_density(draws) > -np.inf]
     if len(draws) < 2 * settings.mode_starts:
         return Found()
-    centre, scale = centre_and_scale(draws)
-    surface = Marginal(target, centre)
-    sharper = Marginal(_target(family, energy, modes.SHARPER), centre)
+    median = np.median(draws, axis=0)
+    surface = Marginal(target, median)
+    sharper = Marginal(_target(family, energy, modes.SHARPER), median)
+    best = np.argsort(-target.log_density(draws))[: settings.mode_starts]
+    scale = centre_and_scale(surface.centred(draws))[1]
 
     def peaks_from(points: Array, others: Array) -> Peaks:
+        points = surface.centred(points)
         fitted = ascend(sharper, points[::2], scale, _ROUNDS // 3, _TOLERANCE).points
         starts = np.vstack([points[1::2], fitted, others])
         return ascend(surface, starts, scale, _ROUNDS, _TOLERANCE)
 
     # A draw and its mirror image fall on either side of a symmetry in sign.
-    few = draws[np.argsort(-target.log_density(draws))[: settings.mode_starts]]
-    peaks = peaks_from(np.vstack([few, 2 * centre - few]), hints)
+    peaks = peaks_from(np.vstack([draws[best], 2 * median - draws[best]]), surface.centred(hints))
     distinct = _without_dips(surface, peaks, settings.most_modes)
     if len(distinct) < 2:
         return Found()
     peaks = peaks_from(draws[: _WIDER * settings.mode_starts], peaks.points[distinct])
     distinct = _without_dips(surface, peaks, 2 * settings.most_modes)
-    return _weighed(target, peaks.at(distinct), start)
+    return _weighed(surface, peaks.at(distinct), start)
 
 
 def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> list[int]:
     """The heaviest peak, and each next one that a dip parts from all those before it."""
-    log_masses = surface.target.log_density(peaks.points) + np.log(peaks.widths).sum(axis=1)
+    log_masses = surface.joint(peaks.points, peaks.widths)[0] + np.log(peaks.widths).sum(axis=1)
     left = np.argsort(-log_masses)[: np.isfinite(log_masses).sum()]
     kept: list[int] = []
     while len(left) and len(kept) < most:
@@ -88,17 +91,18 @@ def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> list[int]:
         peak, left = peaks.at(kept[-1:]), left[1:]
         lines = peak.points + _ALONG_LINES[:, None, None] * (peaks.points[left] - peak.points)
         flattened = lines.reshape(-1, lines.shape[2])
-        heights = surface(flattened, peak.widths, surface.log_precisions(peak))[0]
+        log_precisions = surface.log_precisions(peak.points, peak.widths)
+        heights = surface(flattened, peak.widths, log_precisions)[0]
         heights = heights.reshape(lines.shape[:2])
         left = left[heights.min(axis=0) < np.minimum(heights[0], heights[-1]) - _DIP]
     return kept
 
 
-def _weighed(target: Target, peaks: Peaks, start: Start) -> Found:
-    settings = start.settings
+def _weighed(surface: Marginal, peaks: Peaks, start: Start) -> Found:
+    settings, target = start.settings, surface.target
     basins: list[Basin] = []
     for k in range(len(peaks.points)):
-        points = peaks.at([k] * settings.warmup_particles).scattered(start.rng)
+        points = surface.restored(peaks.at([k] * settings.warmup_particles).scattered(start.rng))
         if (target.log_density(points) > -np.inf).mean() > 0.5:
             basins.append(_basin(target, points, start))
     distinct: list[Basin] = []

@@ -9,9 +9,10 @@ import numpy as np
 from gposterior._base.types import Array
 from gposterior._base.weights import effective_size, log_sum, normalised, resample
 from gposterior._smc import evidence, warmup
-from gposterior._smc.ascent import Marginal, Peaks, ascend, slopes_of
+from gposterior._smc.ascent import from_afar
 from gposterior._smc.cells import Cell, partition, unconfined
 from gposterior._smc.evidence import UNKNOWN, Estimate
+from gposterior._smc.improper import is_improper
 from gposterior._smc.mixing import Mixed, mix
 from gposterior._smc.moves.base import MakeMove, Start, Tuning
 from gposterior._smc.persistent import Pool, Rung
@@ -21,9 +22,6 @@ from gposterior._smc.settings import Settings
 from gposterior._smc.target import PRIOR, Energy, Particles, Target, TargetFamily, blend, energy_of
 
 _FEWEST_DRAWS = 10
-_ASCENT_ROUNDS = 40
-_ASCENT_TOLERANCE = 1e-3
-"""Flat priors give no hint of the units, so the peak may be many orders of magnitude away."""
 
 
 class ImproperTarget(ValueError):
@@ -176,7 +174,8 @@ class Sampler:
         if len(points) < _FEWEST_DRAWS:
             return False
         if family.flat.any():
-            points = self.peaks_from(points, target).scattered(self.rng)
+            surface, peaks = from_afar(target, points)
+            points = surface.restored(peaks.scattered(self.rng))
         warmed = warmup.warm_up(points, target, None, Start(self.rng, self.settings))
         if family.flat.any():
             self.require_proper(warmed.points, energy, warmed.is_settled)
@@ -187,10 +186,6 @@ class Sampler:
         draws = self.pool.family.draw(8 * most, self.rng)
         heights = target.gradient(draws)[0] if target.gradient else target.log_density(draws)
         return draws[heights > -np.inf][:most]
-
-    def peaks_from(self, points: Array, target: Target) -> Peaks:
-        surface = Marginal(target, np.median(points, axis=0))
-        return ascend(surface, points, 1.0 - target.discrete, _ASCENT_ROUNDS, _ASCENT_TOLERANCE)
 
     @np.errstate(all="ignore")
     def add_from(
@@ -209,13 +204,8 @@ class Sampler:
             self.require_proper(mixed.particles.points, energy, not mixed.autocorrelation)
         return self._keep(energy, mixed, target, must_be_known=True)
 
-    @np.errstate(all="ignore")
     def require_proper(self, points: Array, energy: Energy, is_settled: bool = True) -> None:
-        family = self.pool.family
-        if not is_settled:
-            raise ImproperTarget
-        slopes = slopes_of(self.target(energy), points, points.std(axis=0) * ~family.discrete)[1]
-        if warmup.has_flat_direction(points, slopes, family.flat):
+        if not is_settled or is_improper(points, self.target(energy), self.pool.family.flat):
             raise ImproperTarget
 
     def _keep(

@@ -5,9 +5,11 @@ from scipy.special import expit
 
 from gposterior._base.weights import effective_size
 from gposterior._smc import modes
+from gposterior._smc.ascent import from_afar
 from gposterior._smc.cells import unconfined
 from gposterior._smc.persistent import Pool
 from gposterior._smc.proposals.affine import Affine, fit_stencil
+from gposterior._smc.proposals.base import centre_and_scale
 from gposterior._smc.proposals.guide import Guide
 from gposterior._smc.sampler import Sampler
 from gposterior._smc.target import PRIOR, Energy, blend
@@ -52,15 +54,20 @@ def _laplace(sampler: Sampler, goal: Energy) -> Affine | None:
     starts = sampler.valid_draws(target, _STARTS)
     if not len(starts):
         return None
-    peaks = sampler.peaks_from(starts, target)
+    surface, peaks = from_afar(target, starts)
     if not peaks.arrived.any():
         return None
-    best = np.where(peaks.arrived, target.log_density(peaks.points), -np.inf).argmax()
-    peak, widths = peaks.points[best], np.where(target.discrete, 1, peaks.widths[best])
-    fitted = fit_stencil(target.log_density, peak, Affine.upright(peak, widths / 4, modes.TAILS))
-    if fitted is None or target.hierarchy(peak):  # The joint density's curvature misleads there.
-        return Affine.upright(peak, widths, modes.TAILS)
-    return Affine(peak, fitted.root, fitted.inverse, modes.TAILS)
+    ends = surface.restored(peaks.points)
+    best = np.where(peaks.arrived, target.log_density(ends), -np.inf).argmax()
+    around = surface.restored(peaks.at([best] * _CHECKED_POINTS).scattered(sampler.rng))
+    peak, widths = ends[best], np.where(target.discrete, 1, centre_and_scale(around)[1])
+    if not len(surface.children):  # The curvature of a hierarchy's joint density misleads.
+        fitted = fit_stencil(
+            target.log_density, peak, Affine.upright(peak, widths / 4, modes.TAILS)
+        )
+        if fitted:
+            return Affine(peak, fitted.root, fitted.inverse, modes.TAILS)
+    return Affine.upright(peak, widths, modes.TAILS)
 
 
 def climb(

@@ -103,18 +103,3 @@ def _is_settled(before: Array, paths: Array, discrete: Array) -> bool:
     shift = abs(paths.mean(axis=(0, 1)) - before.mean(axis=(0, 1))) / spread
     growth = abs(np.log(spread / before.std(axis=(0, 1))))
     return bool(np.all((apart < _SETTLED) & (shift < 0.75) & (growth < 0.7)))
-
-
-def has_flat_direction(points: Array, slopes: Array, flat: Array) -> bool:
-    """Whether the density fails to fall along some combination of the flat coordinates.
-
-    A proper density has Cov(x, gradient) = -1 along every axis, and no direction in which the
-    gradient is always zero.
-    """
-    x, g = points[:, flat], slopes[:, flat]
-    virial = ((x - x.mean(axis=0)) * g).mean(axis=0)
-    lengths = np.linalg.norm(g, axis=0)
-    if not (np.isfinite(virial).all() and (lengths > 0).all()):
-        return True
-    singular = np.linalg.svd(g / lengths, compute_uv=False)
-    return bool(singular.min() < 1e-7 or np.any(virial > -0.1) and np.median(virial) > -0.3)
