@@ -234,16 +234,18 @@ class Replicate:
             self.max_inverse_temperature = max(self.max_inverse_temperature, covered)
 
     def _climb(self, own: SampledNodes, goal: Energy, step: int, lack: float, online: bool) -> None:
-        """A hint saves moves only once tempering has reached the goal by itself."""
-        sampler, largest = own.sampler, self.settings.largest_rung
-        hint = own.hint if own.hint and own.hint.energy == goal else None
-        if hint and any(x.energy == goal and not x.is_seed for x in sampler.pool.rungs):
-            size = max(step, int(1.2 * lack / hint.efficiency))
-            sampler.add_draws(min(size, largest), hint.proposal)
-            own.hint = None  # If its draws were not enough, it fits worse than it seemed to.
+        """A hint's draws stand in for the last rung, once tempering has come that far alone."""
+        sampler, hint, largest = own.sampler, own.hint, self.settings.largest_rung
+        direct = self.direct or online
+        if not hint or hint.energy != goal:
+            last = min(max(step, int(1.1 * lack)), largest)
+            schedule.climb(sampler, goal, step, last, rough=online, direct=direct)
             return
-        last = step if hint else min(max(step, int(1.1 * lack)), largest)
-        schedule.climb(sampler, goal, step, last, rough=online, direct=self.direct or online)
+        wanted = sampler.pool.ess(goal) + lack
+        schedule.climb(sampler, goal, step, last=0, direct=direct)
+        size = int(1.2 * (wanted - sampler.pool.ess(goal)) / hint.efficiency)
+        sampler.add_draws(min(max(step, size), largest), hint.proposal)
+        own.hint = None  # If its draws are not enough, it fits worse than it seemed to.
 
     def _has_no_floor(self, tracked: TrackedPlayer, before: list[ClassNodes], attempt: int) -> bool:
         """The weights run after ever more negative losses, and no rung that follows them settles.

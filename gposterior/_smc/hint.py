@@ -44,7 +44,7 @@ def fit_hint(points: Array, energy: Energy, target: Target, start: Start) -> Hin
 
 
 def _proposals(points: Array, target: Target, start: Start) -> Iterator[Proposal | None]:
-    if target.gradient:
+    if target.gradient and not target.discrete.any():
         yield metric_for(points, target, start.settings, start.settings.most_rank)
     else:
         yield fit_centred(points, len(points), target.hierarchy(np.median(points, axis=0)))

@@ -102,7 +102,8 @@ def climb(
         sampler.add_resampled(origin, step, patient=near and not rough)
     else:
         return False
-    sampler.add_resampled(goal, last, patient=not rough)
+    if last:
+        sampler.add_resampled(goal, last, patient=not rough)
     return True
 
 
