@@ -6,6 +6,7 @@ are apart and what mass they hold.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from gposterior._smc.ascent import Peaks, ascend
 from gposterior._smc.marginal import Marginal
 from gposterior._smc.moves.base import Start
 from gposterior._smc.proposals.base import Proposal, centre_and_scale
+from gposterior._smc.settings import Settings
 from gposterior._smc.target import Energy, Target, TargetFamily
 
 _DRAWS = 100
@@ -24,6 +26,9 @@ _TOLERANCE = 0.5
 """In the log density. A peak need only be near enough for a straight line to show a dip."""
 _DIP = 2.0
 _ALONG_LINES = np.linspace(0, 1, 7)
+_FIRST_PEAKS = 3
+_FEW, _BRIEF_WINDOWS = 8, (6, 8, 10, 12)
+"""So many peaks, particles and trajectories show whether there is more than one mode."""
 _WIDER = 8
 """A target with several peaks is searched again, from so many times the starts."""
 _APART = 5.0
@@ -73,18 +78,28 @@ def search(family: TargetFamily, energy: Energy, hints: Array, start: Start) -> 
 
     # A draw and its mirror image fall on either side of a symmetry in sign.
     peaks = peaks_from(np.vstack([draws[best], 2 * median - draws[best]]), surface.centred(hints))
-    distinct = _without_dips(surface, peaks, settings.most_modes)
-    if len(distinct) < 2:
+    peaks = _without_dips(surface, peaks, _FIRST_PEAKS)
+    if len(peaks.points) < 2:
         return Found()
-    peaks = peaks_from(draws[: _WIDER * settings.mode_starts], peaks.points[distinct])
-    distinct = _without_dips(surface, peaks, 2 * settings.most_modes)
-    return _weighed(surface, peaks.at(distinct), start)
+    if peaks.arrived.sum() < 2:  # An optimiser can run off to where there is no mass.
+        brief = replace(settings, warmup_particles=_FEW, warmup_windows=_BRIEF_WINDOWS)
+        basins = _warmed(surface, peaks, start._replace(settings=brief))
+        if sum(x.warmed.is_settled for x in basins) < 2:
+            return _as_seeds(_heavy(basins, settings))
+    peaks = peaks_from(draws[: _WIDER * settings.mode_starts], peaks.points)
+    peaks = _without_dips(surface, peaks, 2 * settings.most_modes)
+    basins = _warmed(surface, peaks, start)
+    heavy = _heavy(basins, settings)
+    if len(basins) > 1 and len(heavy) <= settings.most_modes and all(x.is_settled for x in heavy):
+        return Found(basins=heavy)
+    return _as_seeds(heavy)
 
 
-def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> list[int]:
-    """The heaviest peak, and each next one that a dip parts from all those before it."""
+def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> Peaks:
+    """The heaviest true peak, and each next one that a dip parts from all those before it."""
     log_masses = surface.joint(peaks.points, peaks.widths)[0] + np.log(peaks.widths).sum(axis=1)
-    left = np.argsort(-log_masses)[: np.isfinite(log_masses).sum()]
+    left = np.lexsort([-log_masses, ~peaks.arrived])
+    left = left[np.isfinite(log_masses[left])]
     kept: list[int] = []
     while len(left) and len(kept) < most:
         kept.append(int(left[0]))
@@ -95,10 +110,11 @@ def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> list[int]:
         heights = surface(flattened, peak.widths, log_precisions)[0]
         heights = heights.reshape(lines.shape[:2])
         left = left[heights.min(axis=0) < np.minimum(heights[0], heights[-1]) - _DIP]
-    return kept
+    return peaks.at(kept)
 
 
-def _weighed(surface: Marginal, peaks: Peaks, start: Start) -> Found:
+def _warmed(surface: Marginal, peaks: Peaks, start: Start) -> list[Basin]:
+    """The distinct modes that particles from the peaks end in."""
     settings, target = start.settings, surface.target
     basins: list[Basin] = []
     for k in range(len(peaks.points)):
@@ -109,13 +125,16 @@ def _weighed(surface: Marginal, peaks: Peaks, start: Start) -> Found:
     for basin in sorted(basins, key=lambda x: (not x.warmed.is_settled, -x.log_mass)):
         if all(_are_apart(basin.warmed.points, x.warmed.points) for x in distinct):
             distinct.append(basin)
-    if len(distinct) < 2:
-        return Found()
-    least = max(x.log_mass for x in distinct) - settings.negligible_mode
-    heavy = [x.warmed for x in distinct if x.log_mass > least]
-    if len(heavy) <= settings.most_modes and all(x.is_settled for x in heavy):
-        return Found(basins=heavy)
-    return Found(seeds=[x.tuning.metric for x in heavy if x.tuning.metric])
+    return distinct
+
+
+def _heavy(basins: list[Basin], settings: Settings) -> list[warmup.Warmed]:
+    least = max((x.log_mass for x in basins), default=0.0) - settings.negligible_mode
+    return [x.warmed for x in basins if x.log_mass > least]
+
+
+def _as_seeds(basins: list[warmup.Warmed]) -> Found:
+    return Found(seeds=[x.tuning.metric for x in basins if x.tuning.metric])
 
 
 def _basin(target: Target, points: Array, start: Start) -> Basin:
