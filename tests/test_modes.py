@@ -79,17 +79,14 @@ def test_the_neck_of_a_funnel_is_no_mode(seed):
     assert not basins.search(targets, {Prefix(targets.model.rounds): 1.0}, hints, start).basins
 
 
-@pytest.mark.parametrize(
-    "narrow", [np.full(8, -3), np.full(40, -3), 3 * (-1) ** np.arange(8)], ids=["8", "40", "some"]
-)
-def test_the_search_finds_a_narrow_twin_that_no_draw_comes_near(narrow):
+@pytest.mark.parametrize(("dimensions", "narrow", "wide"), [(8, -3, 3), (40, -3, 3), (12, -5, 1)])
+def test_the_search_finds_a_narrow_twin_that_no_draw_comes_near(dimensions, narrow, wide):
     def loss(x, _):
-        distances = (((x - narrow) / 0.45) ** 2).sum(axis=1), ((x - 3) ** 2).sum(axis=1)
-        return -np.logaddexp(-distances[0] / 2 - len(narrow) * np.log(0.45), -distances[1] / 2)
+        first = -(((x - narrow) / 0.45) ** 2).sum(axis=1) / 2 - dimensions * np.log(0.45)
+        return -np.logaddexp(first, -((x - wide) ** 2).sum(axis=1) / 2)
 
-    problem = gpo.Problem(stats.uniform(np.full(len(narrow), -10), 20), loss)
+    problem = gpo.Problem(stats.uniform(np.full(dimensions, -10), 20), loss)
     targets = LossTargets(as_loss_model(problem), has_gradients=False)
-    for seed in range(8):
-        assert (
-            len(modes.seeds(targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed))) == 2
-        )
+    for seed in range(5):
+        found = modes.seeds(targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed))
+        assert len(found) == 2

@@ -9,6 +9,9 @@ rung is. These are the weights of the multistate Bennett acceptance ratio (MBAR;
 
 `target` says what the sampler asks of a model. `proposals` are fitted to particles, and `moves` use
 them. `mixing` makes moves until the particles forget their start, and `warmup` brings a few from
-afar. `evidence` finds constants, `persistent` keeps the pool, `modes` looks for what tempering
-would skip, and `schedule` picks the rungs. Every tuning constant is in `settings`.
+afar. `evidence` finds constants, `persistent` keeps the pool, and `schedule` picks the rungs.
+
+`modes` looks for what tempering would skip. `basins` does so with gradients, by an `ascent` of the
+`marginal` density, and `cells` keeps its modes apart. `hint` makes use of a trace, and `improper`
+vets a posterior whose prior is flat. The tuning constants that they share are in `settings`.
 """

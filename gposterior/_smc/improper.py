@@ -26,7 +26,7 @@ def is_improper(points: Array, target: Target, flat: Array) -> bool:
     centred = surface.centred(points)
     effects = (surface.links[len(surface.children) :] != 0).sum(axis=0)
     scales = np.flatnonzero(flat & (effects > 0) & (effects < flat.sum() + _SPARE_EFFECTS))
-    return any(_has_flat_tail(surface, centred, x) for x in scales)
+    return any(_has_flat_tail(surface, centred, x) for x in scales.tolist())
 
 
 def _has_flat_direction(points: Array, slopes: Array) -> bool:

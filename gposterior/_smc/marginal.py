@@ -126,4 +126,5 @@ class Marginal:
         slopes = self.joint(moved, np.tile(widths, (len(is_moved), 1)))[1]
         slopes = slopes.reshape(-1, size, d)
         bends = abs((slopes[probe_of, :, np.arange(d)].T - slopes[-1]) / steps)
-        return np.where(np.isfinite(bends), np.minimum(bends**-0.5, _GROWTH * widths), widths)
+        measured = np.minimum(bends**-0.5, _GROWTH * widths)
+        return np.where(np.isfinite(bends), measured, widths / _GROWTH)  # The probe overshot.

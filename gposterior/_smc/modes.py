@@ -20,7 +20,6 @@ LogDensity = Callable[[Array], Array]
 _STRIDES = 4.0 ** np.arange(-4, 4)
 _ALONG_LINES = np.linspace(0, 1, 9)
 _ACROSS = 2.0 ** np.arange(0.5, 5, 0.5)
-_MIRRORS = 200
 SHARPER = 1000.0
 """Under a loss that counts so much more, the optimiser goes where the data alone would have it."""
 _PRIOR_DEPTH = 2000.0
@@ -68,7 +67,8 @@ def seeds(
     starts = np.vstack([starts, fitted] if hints is None else [starts, fitted, hints])
     peaks, heights, roots = maximise(log_density, starts, scale, _ITERATIONS)
     best = peaks[heights.argmax()]
-    mirrored = _mirror_images(best, np.where(family.discrete, best, centre), rng)
+    # In many dimensions no draw falls across the prior from the peak, where it may have a twin.
+    mirrored = np.where(family.discrete, best, best + _ACROSS[:, None] * (centre - best))
     others = _other_basins(log_density, np.vstack([draws, mirrored]), best, family, settings)
     if len(others):
         more = maximise(log_density, others, scale, _ITERATIONS)
@@ -82,15 +82,6 @@ def seeds(
         for (x, _), m in zip(modes, log_masses, strict=True)
         if m > log_masses.max() - settings.negligible_mode
     ]
-
-
-def _mirror_images(peak: Array, centre: Array, rng: np.random.Generator) -> Array:
-    """Points across the prior from a peak, in all its coordinates or in some.
-
-    A symmetry would put another mode there, and in many dimensions no draw comes near.
-    """
-    some = 2.0 * rng.integers(2, size=(_MIRRORS, len(peak)))
-    return peak + np.vstack([np.outer(_ACROSS, np.ones(len(peak))), some]) * (centre - peak)
 
 
 def _best_of_each_kind(points: Array, heights: Array, discrete: Array, size: int) -> Array:

@@ -58,7 +58,7 @@ def _laplace(sampler: Sampler, goal: Energy) -> Affine | None:
     if not peaks.arrived.any():
         return None
     ends = surface.restored(peaks.points)
-    best = np.where(peaks.arrived, target.log_density(ends), -np.inf).argmax()
+    best = int(np.where(peaks.arrived, target.log_density(ends), -np.inf).argmax())
     around = surface.restored(peaks.at([best] * _CHECKED_POINTS).scattered(sampler.rng))
     peak, widths = ends[best], np.where(target.discrete, 1, centre_and_scale(around)[1])
     if not len(surface.children):  # The curvature of a hierarchy's joint density misleads.
