@@ -21,6 +21,8 @@ from gposterior._smc.settings import Settings
 from gposterior._smc.target import Energy, Target, TargetFamily
 
 _DRAWS = 100
+_HALVINGS = 4
+_ACROSS = 2.0 ** np.arange(-1, 3.1, 0.125)
 _ROUNDS = 6
 _TOLERANCE = 0.5
 """In the log density. A peak need only be near enough for a straight line to show a dip."""
@@ -60,8 +62,7 @@ def _target(family: TargetFamily, energy: Energy, rate: float = 1.0) -> Target:
 def search(family: TargetFamily, energy: Energy, hints: Array, start: Start) -> Found:
     """`hints` are more points to climb from."""
     settings, target = start.settings, _target(family, energy)
-    draws = family.draw(_DRAWS, start.rng)
-    draws = draws[target.log_density(draws) > -np.inf]
+    draws = _within_reach(family.draw(_DRAWS, start.rng), target)
     if len(draws) < 2 * settings.mode_starts:
         return Found()
     median = np.median(draws, axis=0)
@@ -79,6 +80,11 @@ def search(family: TargetFamily, energy: Energy, hints: Array, start: Start) -> 
     # A draw and its mirror image fall on either side of a symmetry in sign.
     peaks = peaks_from(np.vstack([draws[best], 2 * median - draws[best]]), surface.centred(hints))
     peaks = _without_dips(surface, peaks, _FIRST_PEAKS)
+    if len(peaks.points) == 1:
+        twins = _across(surface, peaks, surface.centred(median[None]))
+        if len(twins):
+            peaks = ascend(surface, np.vstack([peaks.points, twins]), scale, _ROUNDS, _TOLERANCE)
+            peaks = _without_dips(surface, peaks, _FIRST_PEAKS)
     if len(peaks.points) < 2:
         return Found()
     if peaks.arrived.sum() < 2:  # An optimiser can run off to where there is no mass.
@@ -93,6 +99,24 @@ def search(family: TargetFamily, energy: Energy, hints: Array, start: Start) -> 
     if len(basins) > 1 and len(heavy) <= settings.most_modes and all(x.is_settled for x in heavy):
         return Found(basins=heavy)
     return _as_seeds(heavy)
+
+
+def _within_reach(draws: Array, target: Target) -> Array:
+    """Draws at which the gradient overflows are pulled toward the middle, and else left out."""
+    median = centre_and_scale(draws)[0]
+    for _ in range(_HALVINGS):
+        is_lost = target.log_density(draws) == -np.inf
+        if not is_lost.any():
+            return draws
+        draws[is_lost] = (draws[is_lost] + median) / 2
+    return draws[target.log_density(draws) > -np.inf]
+
+
+def _across(surface: Marginal, peak: Peaks, centre: Array) -> Array:
+    """Where the density peaks again, on the line from a peak through the prior's centre."""
+    line = peak.points + _ACROSS[:, None] * (centre - peak.points)
+    heights = surface(line, peak.widths, surface.log_precisions(peak.points, peak.widths))[0]
+    return line[1:-1][(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])]
 
 
 def _without_dips(surface: Marginal, peaks: Peaks, most: int) -> Peaks:
