@@ -74,6 +74,11 @@ def test_a_right_model_of_counts_has_no_finding_and_keeps_its_rate(frequencies):
     assert gpo.calibrate(frequencies[2], by="sandwich", random_seed=1).eta == pytest.approx(1, 0.2)
 
 
+def test_the_bootstrap_resamples_the_observations_behind_counts(frequencies):
+    found = gpo.calibrate(frequencies[2], by="coverage", resamples=100, random_seed=1)
+    assert 0.5 < found.eta < 1.7  # Resampling the table's rows gives about 0.03.
+
+
 def test_fractional_weights_leave_each_row_one_unit(frequencies):
     table = frequencies[1].assign(n=lambda x: x["n"] / 7.3)
     post = gpo.posterior(bmb.Model("weighted(y, n) ~ x", table, family="poisson"), random_seed=1)

@@ -42,7 +42,7 @@ def posterior(
             methods the adaptive rate.
         nodes: By default a table's experts have equal masses, and other problems get adapted
             nodes. An integer is the effective sample size that those aim for, 4000 by default.
-            `Nodes` are used as they are. A trace of a PyMC or Bambi model gives the nodes a start.
+            `Nodes` are used as they are. A trace of a PyMC or Bambi model is a hint for them.
         random_seed: An integer or a `numpy.random.Generator`.
         progressbar: Show the progress of long work on a terminal or in a notebook.
         executor: A `concurrent.futures.Executor` or a Dask `Client`. It does not change results.

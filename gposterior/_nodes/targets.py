@@ -25,9 +25,17 @@ class Prefix(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def bootstrap_counts(seed: int, rounds: int) -> Array:
+def _resampled_rows(seed: int, rounds: int) -> Array:
     rows = np.random.default_rng(seed).integers(rounds, size=rounds)
     return np.bincount(rows, minlength=rounds).astype(np.uint8)
+
+
+def bootstrap_counts(seed: int, model: LossModel) -> Array:
+    """The factor on each row's loss. A row that stands for many observations has them resampled."""
+    if (counts := model.counts()) is None:
+        return _resampled_rows(seed, model.rounds)
+    drawn = np.random.default_rng(seed).multinomial(int(counts.sum()), counts / counts.sum())
+    return drawn / np.maximum(counts, 1)
 
 
 def counted(counts: Array, losses: Array) -> Array:
@@ -72,7 +80,7 @@ def _resampled_losses(
         stop = start + len(block.losses)
         totals.add(start, block.losses)
         for loss, own in by_loss.items():
-            counts = np.array([bootstrap_counts(x.resample, model.rounds)[start:stop] for x in own])
+            counts = np.array([bootstrap_counts(x.resample, model)[start:stop] for x in own])
             sums = counted(counts.astype(float), block.losses_on(loss.loss_range))
             for prefix, added in zip(own, sums, strict=True):
                 found[prefix] += added
@@ -125,6 +133,6 @@ class LossTargets:
         other = others.pop() if others else RAW
         raw, own = np.zeros((2, max((x.rounds for x in terms), default=0)))
         for (rounds, loss, seed), weight in terms.items():
-            counts = 1 if seed is None else bootstrap_counts(seed, rounds)
+            counts = 1 if seed is None else bootstrap_counts(seed, self.model)
             (raw if loss == RAW else own)[:rounds] += weight * counts
         return self.model.under(other.robustness).gradient(raw, own, other.loss_range)

@@ -161,7 +161,10 @@ class Coverage:
         self._kept, rounds = None, on_nodes.model.rounds
         step = max(_BATCH_CELLS // max(len(on_nodes.nodes), rounds), 1)
         for first in range(0, len(seeds), step):
-            counts = [bootstrap_counts(seed, rounds) for seed in seeds[first : first + step]]
+            counts = [
+                bootstrap_counts(seed, self.search.on_nodes.model)
+                for seed in seeds[first : first + step]
+            ]
             totals = self._counted(np.array(counts, float))
             self._kept = on_nodes, totals
             yield from totals
