@@ -80,7 +80,8 @@ def _resampled_losses(
         stop = start + len(block.losses)
         totals.add(start, block.losses)
         for loss, own in by_loss.items():
-            counts = np.array([bootstrap_counts(x.resample, model)[start:stop] for x in own])
+            seeds = [x.resample for x in own if x.resample is not None]
+            counts = np.array([bootstrap_counts(seed, model)[start:stop] for seed in seeds])
             sums = counted(counts.astype(float), block.losses_on(loss.loss_range))
             for prefix, added in zip(own, sums, strict=True):
                 found[prefix] += added

@@ -162,8 +162,7 @@ class Coverage:
         step = max(_BATCH_CELLS // max(len(on_nodes.nodes), rounds), 1)
         for first in range(0, len(seeds), step):
             counts = [
-                bootstrap_counts(seed, self.search.on_nodes.model)
-                for seed in seeds[first : first + step]
+                bootstrap_counts(seed, on_nodes.model) for seed in seeds[first : first + step]
             ]
             totals = self._counted(np.array(counts, float))
             self._kept = on_nodes, totals
