@@ -5,28 +5,28 @@ table of forecasts.
 """
 
 from gposterior import environments
-from gposterior._base.diagnostics import ReliabilityWarning
-from gposterior._base.version import VERSION as __version__
-from gposterior._inference.calibrate import calibrate
-from gposterior._inference.combine import combine
-from gposterior._inference.combiner import Combiner
-from gposterior._inference.compare import compare
-from gposterior._inference.learner import Learner
-from gposterior._inference.load import load
-from gposterior._inference.posterior import posterior
-from gposterior._inference.report import report
-from gposterior._inference.run import run
-from gposterior._inference.select import select
+from gposterior._core.diagnostics import ReliabilityWarning
+from gposterior._core.version import VERSION as __version__
+from gposterior._files.load import load
+from gposterior._forecasts.combination import Combination
+from gposterior._forecasts.combine import combine
+from gposterior._forecasts.combiner import Combiner
+from gposterior._methods.regularizer import Regularizer
 from gposterior._models.problem import Problem
 from gposterior._nodes.nodes import Nodes
-from gposterior._online.regularizer import Regularizer
-from gposterior._results.calibration import Calibration
-from gposterior._results.combination import Combination
-from gposterior._results.comparison import Comparison
-from gposterior._results.posterior import Posterior
-from gposterior._results.report import Report
-from gposterior._results.run import Run
-from gposterior._results.selection import Selection
+from gposterior._posteriors.calibration.calibrate import calibrate
+from gposterior._posteriors.calibration.result import Calibration
+from gposterior._posteriors.call import posterior
+from gposterior._posteriors.learner.learner import Learner
+from gposterior._posteriors.result import Posterior
+from gposterior._posteriors.runs.compare import compare
+from gposterior._posteriors.runs.comparison import Comparison
+from gposterior._posteriors.runs.result import Run
+from gposterior._posteriors.runs.run import run
+from gposterior._report.call import report
+from gposterior._report.result import Report
+from gposterior._selection.select import select
+from gposterior._selection.selection import Selection
 
 __all__ = [
     "Calibration",

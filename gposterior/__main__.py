@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 import gposterior as gpo
 from gposterior._command import engel, report, script
 from gposterior._command.combine import run as combine
-from gposterior._online import METHODS
-from gposterior._online.strategy import Strategy
+from gposterior._methods import METHODS
+from gposterior._methods.strategy import Strategy
 
 
 class _Parser(argparse.ArgumentParser):

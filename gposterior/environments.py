@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gposterior._base import checks
-from gposterior._base.types import Array, Seed
+from gposterior._core import arguments
+from gposterior._core.types import Array, Seed
 
 __all__ = [
     "effective_experts",
@@ -20,8 +20,11 @@ _MOST_CELLS = 500_000_000
 
 
 def _table_shape(rounds: int, experts: int, least: int) -> tuple[int, int]:
-    shape = checks.whole_number(rounds, "rounds", 0), checks.whole_number(experts, "experts", least)
-    checks.whole_number(shape[0] * shape[1], "The size of the table", 0, _MOST_CELLS)
+    shape = (
+        arguments.whole_number(rounds, "rounds", 0),
+        arguments.whole_number(experts, "experts", least),
+    )
+    arguments.whole_number(shape[0] * shape[1], "The size of the table", 0, _MOST_CELLS)
     return shape
 
 
@@ -64,9 +67,9 @@ def hadamard(good: int = 16, *, repeats: int = 1, rounds: int = 32768) -> Any:
 
     signs = sylvester(64, float)[1:]
     losses = np.vstack([-signs, signs]).T
-    losses[:, : checks.whole_number(good, "good", 0, 126)] -= 0.025
-    repeats = checks.whole_number(repeats, "repeats", most=checks.MAX_NODES // 126)
-    return _Periodic((losses + 1.025) / 2.025, checks.whole_number(rounds, "rounds", 0), repeats)
+    losses[:, : arguments.whole_number(good, "good", 0, 126)] -= 0.025
+    repeats = arguments.whole_number(repeats, "repeats", most=arguments.MAX_NODES // 126)
+    return _Periodic((losses + 1.025) / 2.025, arguments.whole_number(rounds, "rounds", 0), repeats)
 
 
 def semi_adversarial(
@@ -105,7 +108,7 @@ def fair_coins(*, experts: int = 1024, rounds: int = 10_000, random_seed: Seed =
         (100, 4)
     """
     return (
-        checks.generator(random_seed)
+        arguments.generator(random_seed)
         .integers(2, size=_table_shape(rounds, experts, 1))
         .astype(float)
     )
@@ -118,8 +121,11 @@ def quantile_lower_bound(eps: float, *, experts: int = 1024, rounds: int = 10_00
         >>> round(gpo.environments.quantile_lower_bound(1 / 64), 1)
         101.9
     """
-    experts, rounds = checks.whole_number(experts, "experts"), checks.whole_number(rounds, "rounds")
-    if not 1 / experts <= checks.positive_number(eps, "eps") < 0.25:
+    experts, rounds = (
+        arguments.whole_number(experts, "experts"),
+        arguments.whole_number(rounds, "rounds"),
+    )
+    if not 1 / experts <= arguments.positive_number(eps, "eps") < 0.25:
         raise ValueError(f"The bound holds for eps from 1/experts to below 1/4, not for {eps}.")
     return math.sqrt(rounds / 2 * math.log(1 / (4 * eps))) - 2 * math.log(experts) - 2
 

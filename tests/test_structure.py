@@ -19,10 +19,31 @@ from scipy import stats
 
 import gposterior as gpo
 
-LAYERS = ["_base", "_online", "_models", "_smc", "_nodes", "_results", "_inference", "_command"]
-HOMES = {"pymc": "_models/pymc/", "pytensor": "_models/pymc/", "arviz": "_results/arviz.py"}
+LAYERS = [
+    "_core",
+    "_files",
+    "_methods",
+    "_smc",
+    "_fits",
+    "_models",
+    "_nodes",
+    "_posteriors",
+    "_report",
+    "_selection",
+    "_forecasts",
+    "_command",
+]
+ONLY = {
+    "_smc": {"_core"},
+    "_fits": {"_core"},
+    "_models": {"_core", "_files"},
+    "_forecasts": {"_core", "_files", "_methods"},
+}
+"""The folders that may import less than all that lies below them."""
+FEATURES = ["_report", "_selection", "_forecasts"]
+HOMES = dict.fromkeys(["pymc", "pytensor"], "_models/pymc/")
 HOMES |= dict.fromkeys(["bambi", "formulae"], "_models/pymc/bambi/adapter.py")
-HOMES |= {"arviz_stats": HOMES["arviz"], "matplotlib": "_results/"}
+HOMES |= dict.fromkeys(["arviz", "arviz_stats"], "_posteriors/arviz.py")
 PUBLIC = {name: getattr(gpo, name) for name in gpo.__all__ if callable(getattr(gpo, name))}
 PUBLIC |= {name: getattr(gpo.environments, name) for name in gpo.environments.__all__}
 NAMED_TUPLE = {"_asdict", "_fields", "_make", "_replace"}
@@ -147,10 +168,19 @@ def test_every_folder_is_a_layer():
     assert {path.split("/")[1] for path in SOURCE if path.count("/") > 1} == set(LAYERS)
 
 
-def test_the_sampler_knows_nothing_of_models_or_methods():
-    sampler = {path: tree for path, tree in SOURCE.items() if "/_smc/" in path}
-    used = {x[1] for item in sampler.items() for x in imports(*item) if x[0] == "gposterior"}
-    assert used == {"_base", "_smc"}
+def folders_used_by(folder):
+    own = {path: tree for path, tree in SOURCE.items() if path.split("/")[1] == folder}
+    return {x[1] for item in own.items() for x in imports(*item) if x[0] == "gposterior"} - {folder}
+
+
+@pytest.mark.parametrize("folder", ONLY)
+def test_a_folder_knows_no_more_than_it_needs(folder):
+    assert folders_used_by(folder) <= ONLY[folder]
+
+
+def test_only_the_command_imports_a_feature():
+    for folder in set(LAYERS) - {"_command"}:
+        assert folders_used_by(folder).isdisjoint(FEATURES), folder
 
 
 def test_imports_make_no_circle():

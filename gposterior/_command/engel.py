@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.problem import Problem
 
 CREDIT = "Data: Engel (1857), via Koenker and Bassett (1982), Econometrica 50. Public domain."

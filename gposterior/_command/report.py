@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from gposterior._results.comparison import Comparison
-from gposterior._results.display import as_text, intervals
-from gposterior._results.draws import plotted
-from gposterior._results.posterior import Posterior
-from gposterior._results.report import Report
-from gposterior._results.result import data_of
-from gposterior._results.selection import Selection
+from gposterior._core.display import as_text, intervals
+from gposterior._files.result import data_of
+from gposterior._posteriors.draws import plotted
+from gposterior._posteriors.result import Posterior
+from gposterior._posteriors.runs.comparison import Comparison
+from gposterior._report.result import Report
+from gposterior._selection.selection import Selection
 
 _SCORES = (
     "log_score says how well a method predicted each observation from those before it; higher is "

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.base import Prior
 
 DRAWS = 500

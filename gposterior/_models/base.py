@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.block import Block, LossRange
-from gposterior._base.compiled import Gradient
-from gposterior._base.diagnostics import Diagnostic
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.progress import report
-from gposterior._base.totals import Totals
-from gposterior._base.types import Array, Spans, Values, count, describe, named, take
-from gposterior._base.workers import Parcel, Workers, spread
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.loss import LossRange
+from gposterior._core.parallel.workers import Parcel, Workers, spread
+from gposterior._core.progress import report
+from gposterior._core.types import Array, Spans, Values, count, describe, named, take
+from gposterior._core.vectors.block import Block
+from gposterior._core.vectors.gradient import Gradient
+from gposterior._core.vectors.totals import Totals
+from gposterior._files.registry import stored
 from gposterior._models.outcomes import Outcomes
 
 _NO_OUTCOMES = (
@@ -78,6 +80,7 @@ class Prior(ABC):
         """The log prior density of each point, and the parameter values that it stands for."""
 
 
+@stored("layout")
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The names that results give to variables and axes."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 
 class Bijector(ABC):

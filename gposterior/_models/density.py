@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import special
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 _STEPS = np.linspace(-12, 12, 4001)
 _STRIDE = _STEPS[1] - _STEPS[0]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array, Values, count, each
+from gposterior._core.types import Array, Values, count, each
 from gposterior._models import density, rows
 from gposterior._models.base import LossModel, Prior
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array, Values
+from gposterior._core.types import Array, Values
 
 
 class Simulated(NamedTuple):

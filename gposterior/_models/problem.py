@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.base import LossModel, Prior
 from gposterior._models.function import FunctionLoss
 from gposterior._models.scipy_prior import ScipyPrior

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base import labelled
-from gposterior._base.types import Array
+from gposterior._core import labelled
+from gposterior._core.types import Array
 
 _MOST_VARIED = 64
 

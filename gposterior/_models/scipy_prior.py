@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._base.diagnostics import Diagnostic, diagnostic
-from gposterior._base.types import Array, Values, named
+from gposterior._core.diagnostics import Diagnostic, diagnostic
+from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.base import Prior
 from gposterior._models.bijectors import bijector_of, is_discrete

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base import labelled
-from gposterior._base.block import Block
-from gposterior._base.checks import node_count
-from gposterior._base.types import Array, Values, count
+from gposterior._core import labelled
+from gposterior._core.arguments import node_count
+from gposterior._core.types import Array, Values, count
+from gposterior._core.vectors.block import Block
 from gposterior._models.base import LossModel
 
 _STORED_BLOCK_CELLS = 2**23

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array, Spans, Values, count, take
+from gposterior._core.types import Array, Spans, Values, count, take
 from gposterior._models.base import LossModel
 
 

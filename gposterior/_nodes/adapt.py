@@ -5,19 +5,20 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-from gposterior._base import checks, labelled
-from gposterior._base.block import RAW
-from gposterior._base.diagnostics import diagnostic
-from gposterior._base.types import Seed, take
+from gposterior._core import arguments, labelled
+from gposterior._core.diagnostics import diagnostic
+from gposterior._core.loss import RAW
+from gposterior._core.types import Seed, take
+from gposterior._files.encoding import alike
+from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.base import LossModel
 from gposterior._models.table import Table
 from gposterior._nodes import flat, ranges, robust
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodeset import NodeSet
-from gposterior._nodes.probes import alike, is_other_prior, loss_probe
+from gposterior._nodes.probes import is_other_prior, loss_probe
 from gposterior._nodes.union import experts
-from gposterior._online.strategy import BAYES, Strategy
 
 Prepared = tuple[NodeLosses, list[Strategy]]
 
@@ -33,7 +34,7 @@ def prepared(
     scoring: Strategy = BAYES,
 ) -> Prepared:
     """The strategies come back with numbers for an automatic range, and `scoring` after them."""
-    rng = checks.generator(random_seed)
+    rng = arguments.generator(random_seed)
     require_within_limits(model, nodes)
     for strategy in strategies:
         require_playable(model, strategy)
@@ -54,7 +55,7 @@ def require_within_limits(model: LossModel, nodes: Any) -> None:
     """Before anything is computed whose size grows with the parameters."""
     if model.prior and not isinstance(nodes, NodeSet):
         dimensions = model.prior.dimensions
-        checks.whole_number(dimensions, "The number of parameters", 0, checks.MAX_DIMENSIONS)
+        arguments.whole_number(dimensions, "The number of parameters", 0, arguments.MAX_DIMENSIONS)
 
 
 def require_playable(model: LossModel, strategy: Strategy) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gposterior._base.types import Array, Spans, Values, count, extended, named, take
+from gposterior._core.types import Array, Spans, Values, count, extended, named, take
 from gposterior._models.base import LossModel
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
 from gposterior._smc.hint import Hint

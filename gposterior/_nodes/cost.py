@@ -9,8 +9,8 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from gposterior._base.types import count, take
-from gposterior._base.workers import Workers
+from gposterior._core.parallel.workers import Workers
+from gposterior._core.types import count, take
 from gposterior._models.base import LossModel
 
 _COSTLY = 2e-7

@@ -8,10 +8,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gposterior._methods.player import Player
+from gposterior._methods.strategy import Strategy
 from gposterior._models.base import LossModel
 from gposterior._nodes.targets import Prefix
-from gposterior._online.player import Player
-from gposterior._online.strategy import Strategy
 from gposterior._smc import schedule
 from gposterior._smc.sampler import ImproperTarget, Sampler
 from gposterior._smc.target import Energy

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._base import checks
-from gposterior._base.block import RAW
-from gposterior._base.process import one_blas_thread
-from gposterior._base.progress import report
-from gposterior._base.threads import side_by_side
-from gposterior._base.types import Array, join
-from gposterior._base.weights import normalised
-from gposterior._base.workers import Parcel, spread
+from gposterior._core import arguments
+from gposterior._core.loss import RAW
+from gposterior._core.parallel.threads import side_by_side
+from gposterior._core.parallel.workers import Parcel, spread
+from gposterior._core.process import one_blas_thread
+from gposterior._core.progress import report
+from gposterior._core.types import Array, join
+from gposterior._core.vectors.weights import normalised
+from gposterior._methods.player import Player
+from gposterior._methods.strategy import Strategy
 from gposterior._models.base import LossModel
 from gposterior._models.problem import is_trace, trace_points
 from gposterior._nodes.classes import SampledNodes
@@ -25,8 +27,6 @@ from gposterior._nodes.nodeset import Adaptation, Kind, NodeSet, Provenance
 from gposterior._nodes.probes import loss_probe, prior_probe
 from gposterior._nodes.replicate import Plan, Replicate
 from gposterior._nodes.targets import LossTargets, Prefix
-from gposterior._online.player import Player
-from gposterior._online.strategy import Strategy
 from gposterior._smc import basins, modes
 from gposterior._smc.hint import fit_hint
 from gposterior._smc.moves import MOVES
@@ -75,16 +75,18 @@ class Ladder:
         self.trace, budget = (nodes, None) if is_trace(nodes) else (None, nodes)
         settings = SETTINGS
         if budget is not None:
-            budget = checks.whole_number(budget, "The budget of nodes", most=checks.MAX_BUDGET)
+            budget = arguments.whole_number(
+                budget, "The budget of nodes", most=arguments.MAX_BUDGET
+            )
             settings = replace(settings, budget=budget)
         if max_moves is not None:
-            settings = replace(settings, max_moves=checks.whole_number(max_moves, "max_moves"))
+            settings = replace(settings, max_moves=arguments.whole_number(max_moves, "max_moves"))
         self.settings, self.executor = settings, executor
         self.replicates = [
-            Replicate(settings, MOVES, checks.child(rng), direct)
+            Replicate(settings, MOVES, arguments.child(rng), direct)
             for _ in range(settings.replicates)
         ]
-        self.rng = checks.child(rng)
+        self.rng = arguments.child(rng)
         self.models: list[LossModel] = []
         self.log_prior = np.empty(0)
 
@@ -99,13 +101,15 @@ class Ladder:
         nodes = _NODES_A_BUDGET * self.settings.budget
         if model.prior:
             dimensions = model.prior.dimensions
-            checks.whole_number(dimensions, "The number of parameters", 0, checks.MAX_DIMENSIONS)
-            checks.node_count(nodes, dimensions, "The ladder")
+            arguments.whole_number(
+                dimensions, "The number of parameters", 0, arguments.MAX_DIMENSIONS
+            )
+            arguments.node_count(nodes, dimensions, "The ladder")
         total = sum(
             nodes if x.prior else len(x.experts if x.experts is not None else ())
             for x in self.models
         )
-        checks.node_count(total, 1, "The union")
+        arguments.node_count(total, 1, "The union")
         return self
 
     def cover(self, strategies: Sequence[Strategy], online: bool = False, share: float = 1) -> None:
@@ -153,7 +157,7 @@ class Ladder:
         if wanted and model.gradient(np.empty(0), np.empty(0), None):
             return True
         what = "Without gradients, the number of parameters"
-        checks.whole_number(prior.dimensions, what, 0, checks.MAX_PLAIN_DIMENSIONS)
+        arguments.whole_number(prior.dimensions, what, 0, arguments.MAX_PLAIN_DIMENSIONS)
         return False
 
     @one_blas_thread()

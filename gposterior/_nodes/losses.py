@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._base.block import Block, Loss, LossRange
-from gposterior._base.diagnostics import Diagnostic
-from gposterior._base.progress import report
-from gposterior._base.totals import Clip, Totals
-from gposterior._base.types import Array
-from gposterior._base.weights import log_sum, normalised
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.loss import Loss, LossRange
+from gposterior._core.progress import report
+from gposterior._core.types import Array
+from gposterior._core.vectors.block import Block
+from gposterior._core.vectors.totals import Clip, Totals
+from gposterior._core.vectors.weights import log_sum, normalised
+from gposterior._methods.loop import play
+from gposterior._methods.player import Player, RoundError
+from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.base import LossModel
 from gposterior._models.union import Union
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._nodes.undefined import note_on_undefined
 from gposterior._nodes.union import numbered_union
-from gposterior._online.loop import play
-from gposterior._online.player import Player, RoundError
-from gposterior._online.strategy import BAYES, Strategy
 
 
 class NodeLosses:

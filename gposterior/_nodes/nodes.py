@@ -5,17 +5,20 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from gposterior._base import archive, checks
-from gposterior._base.progress import long_call
-from gposterior._base.types import Array, Eta, RangeArgument, Seed, Values, each, frozen
-from gposterior._base.workers import as_executor
+from gposterior._core import arguments
+from gposterior._core.parallel.workers import as_executor
+from gposterior._core.progress import long_call
+from gposterior._core.types import Array, Eta, RangeArgument, Seed, Values, each, frozen
+from gposterior._files import archive
+from gposterior._files.registry import Request, opens
+from gposterior._methods.strategy import Method, Strategy
 from gposterior._models.problem import as_loss_model, as_prior
-from gposterior._nodes import quadrature, storage
+from gposterior._nodes import quadrature, saving
 from gposterior._nodes.adapt import adapted
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.nodeset import NodeSet
+from gposterior._nodes.probes import require_same_problem
 from gposterior._nodes.union import listed_union
-from gposterior._online.strategy import Method, Strategy
 
 
 class Nodes:
@@ -63,7 +66,7 @@ class Nodes:
             >>> gpo.Nodes.sample(stats.norm(0, 1), 1000, random_seed=1)
             Nodes(1,000, sample)
         """
-        size, rng = checks.whole_number(n, "n"), checks.generator(random_seed)
+        size, rng = arguments.whole_number(n, "n"), arguments.generator(random_seed)
         return public(quadrature.sample(as_prior(prior), size, rng))
 
     @classmethod
@@ -75,7 +78,7 @@ class Nodes:
             >>> print(nodes.values.mean().round(2))
             3.0
         """
-        size, rng = checks.whole_number(n, "n"), checks.generator(random_seed)
+        size, rng = arguments.whole_number(n, "n"), arguments.generator(random_seed)
         return public(quadrature.sobol(as_prior(prior), size, rng))
 
     @classmethod
@@ -94,7 +97,9 @@ class Nodes:
             >>> gpo.Nodes.grid(stats.uniform(0, 1), 4, rule="quantile").values
             array([0.125, 0.375, 0.625, 0.875])
         """
-        return public(quadrature.grid(as_prior(prior), checks.whole_number(points, "points"), rule))
+        return public(
+            quadrature.grid(as_prior(prior), arguments.whole_number(points, "points"), rule)
+        )
 
     @classmethod
     def adapt(
@@ -141,7 +146,7 @@ class Nodes:
                 "Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns."
             )
         ladder = Ladder(
-            checks.generator(random_seed),
+            arguments.generator(random_seed),
             budget,
             as_executor(executor),
             max_moves=max_moves,
@@ -178,7 +183,7 @@ class Nodes:
             >>> gpo.load("nodes.npz").values
             array([1., 2.])
         """
-        archive.write(path, "Nodes", storage.pack(self._set))
+        archive.write(path, "Nodes", saving.pack(self._set))
 
 
 _public: "weakref.WeakKeyDictionary[NodeSet, weakref.ref[Nodes]]" = weakref.WeakKeyDictionary()
@@ -196,3 +201,15 @@ def public(node_set: NodeSet) -> Nodes:
 def unwrapped(argument: Any) -> Any:
     """The `NodeSet` of `Nodes`, and anything else as it is."""
     return argument._set if isinstance(argument, Nodes) else argument
+
+
+@opens("Nodes")
+def _opened(saved: dict[str, Any], request: Request) -> Nodes:
+    nodes = saving.unpack(saved)
+    if request.problem is not None:
+        model = as_loss_model(request.problem)
+        adaptation = nodes.provenance.adaptation
+        require_same_problem(
+            model, nodes, adaptation.losses if adaptation and model.prior else None
+        )
+    return public(nodes)

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 import pandas as pd
 
-from gposterior._base.block import Loss
-from gposterior._base.diagnostics import Diagnostic
-from gposterior._base.types import Array, Values
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.loss import Loss
+from gposterior._core.types import Array, Values
 
 Kind: TypeAlias = Literal["experts", "points", "own", "sample", "grid", "adapted"]
 """Experts, which are known by their position, and points are the whole space; the rest stand in."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gposterior._base.types import Array, Values, count, named, take
+from gposterior._core.types import Array, Values, count, named, take
+from gposterior._files.encoding import alike
 from gposterior._models.base import LossModel, Prior
 from gposterior._nodes.nodeset import NodeSet
 
@@ -25,10 +26,6 @@ def loss_probe(model: LossModel, values: Values) -> Array:
             rounds = np.arange(start, start := start + len(block.losses))
             probe += [block.losses.sum(axis=0), (block.losses / (1 + rounds[:, None])).sum(axis=0)]
     return probe
-
-
-def alike(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, 1e-7, 1e-9, equal_nan=True)
 
 
 def is_other_prior(probe: Array | None, prior: Prior | None) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gposterior._base import checks, labelled
-from gposterior._base.types import Array, Values, each, named
-from gposterior._base.weights import normalised
+from gposterior._core import arguments, labelled
+from gposterior._core.types import Array, Values, each, named
+from gposterior._core.vectors.weights import normalised
 from gposterior._models.base import Prior
 from gposterior._models.bijectors import Bijector
 from gposterior._models.function import FunctionLoss
@@ -36,7 +36,7 @@ def _sampled(prior: Prior, values: Values, size: int) -> NodeSet:
 
 
 def sample(prior: Prior, size: int, rng: np.random.Generator) -> NodeSet:
-    checks.node_count(size, prior.dimensions, "The sample")
+    arguments.node_count(size, prior.dimensions, "The sample")
     if prior.flat:
         raise ValueError(f"The prior of {prior.flat} is flat, so it has no draws.")
     if prior.has_exact_draws():
@@ -64,7 +64,7 @@ def sobol(prior: Prior, size: int, rng: np.random.Generator) -> NodeSet:
     from scipy.stats import qmc
 
     scipy_prior = _with_quantiles(prior, "Nodes.sobol")
-    checks.node_count(size, scipy_prior.dimensions, "The Sobol sample")
+    arguments.node_count(size, scipy_prior.dimensions, "The Sobol sample")
     engine = qmc.Sobol(scipy_prior.dimensions, bits=30, rng=rng)
     # The middle of each cell, since a point on the cube's edge would map to an infinite value.
     cube = np.vstack([engine.random(1), engine.random(size - 1)]) + 2.0**-31
@@ -87,7 +87,7 @@ def _axis(bijector: Bijector, points: int, rule: str) -> tuple[Array, Array]:
     """Normal scores, and their log masses up to a constant."""
     if rule == "quantile":
         return special.ndtri((np.arange(points) + 0.5) / points), np.zeros(points)
-    checks.whole_number(points, "The number of Gauss points", most=checks.MAX_GAUSS_POINTS)
+    arguments.whole_number(points, "The number of Gauss points", most=arguments.MAX_GAUSS_POINTS)
     if bijector.is_normal:
         return _hermite(points)
     x, weights = special.roots_legendre(points)
@@ -104,7 +104,7 @@ def grid(prior: Prior, points: int, rule: str) -> NodeSet:
         for bijector, atoms in bijectors
         for _ in range(bijector.size)
     ]
-    checks.node_count(size := abs(math.prod(shape)), scipy_prior.dimensions, "The grid")
+    arguments.node_count(size := abs(math.prod(shape)), scipy_prior.dimensions, "The grid")
     axes = [
         x
         for bijector, atoms in bijectors
@@ -155,7 +155,7 @@ def own(values: Any, log_mass: Any) -> NodeSet:
             f"Values need the same number of nodes, one or more, on their first axis: {shapes}."
         )
     size = lengths.pop()
-    checks.node_count(size, sum(math.prod(x[1:]) for x in shapes.values()), "Nodes")
+    arguments.node_count(size, sum(math.prod(x[1:]) for x in shapes.values()), "Nodes")
     values = _finite(each(values, np.array))
     if odd := [name for name, array in named(values).items() if array.dtype.kind not in "fiub"]:
         raise TypeError(f"The values of {odd[0]!r} at the nodes must be real numbers.")

@@ -5,13 +5,13 @@ A clipped log score is not proper, so a range that matters changes what is estim
 
 import numpy as np
 
-from gposterior._base.block import Loss
-from gposterior._base.totals import Clip
-from gposterior._base.types import Array
-from gposterior._base.weights import resample, total_variation
+from gposterior._core.loss import Loss
+from gposterior._core.types import Array
+from gposterior._core.vectors.totals import Clip
+from gposterior._core.vectors.weights import resample, total_variation
+from gposterior._methods.strategy import AutoRange
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.sandwich_rate import determined_parameters
-from gposterior._online.strategy import AutoRange
 
 RATES = (1.0, 0.25)
 """The methods' posteriors are wider than Bayes's, so a wider one must be left alone too."""

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.block import RAW
-from gposterior._base.checks import child
-from gposterior._base.progress import report
-from gposterior._base.types import Array
-from gposterior._base.weights import effective_size, expectation, log_sum, normalised
+from gposterior._core.arguments import child
+from gposterior._core.loss import RAW
+from gposterior._core.progress import report
+from gposterior._core.types import Array
+from gposterior._core.vectors.weights import effective_size, expectation, log_sum, normalised
+from gposterior._methods.player import Player
+from gposterior._methods.strategy import Strategy
 from gposterior._models.base import LossModel
 from gposterior._nodes import flat
 from gposterior._nodes.classes import ClassNodes, SampledNodes
 from gposterior._nodes.targets import LossTargets, Prefix
 from gposterior._nodes.tracking import TrackedPlayer, play_rows
-from gposterior._online.player import Player
-from gposterior._online.strategy import Strategy
 from gposterior._smc import schedule
 from gposterior._smc.basins import Found
 from gposterior._smc.hint import Hint

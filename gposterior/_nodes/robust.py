@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._base.block import RAW, Loss
-from gposterior._base.weights import thinned
+from gposterior._core.loss import RAW, Loss
+from gposterior._core.vectors.weights import thinned
+from gposterior._methods.strategy import BAYES, AutoRange, Strategy
 from gposterior._models.base import LossModel
 from gposterior._nodes import ranges
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.sandwich_rate import DRAWS, Refine, determined_parameters, sandwich_rate
 from gposterior._nodes.units import unit_moments
-from gposterior._online.strategy import BAYES, AutoRange, Strategy
 
 
 def is_open(strategy: Strategy) -> bool:

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from gposterior._base.block import Loss
-from gposterior._base.types import Array, each, take
-from gposterior._base.weights import expectation, thinned
+from gposterior._core.loss import Loss
+from gposterior._core.types import Array, each, take
+from gposterior._core.vectors.weights import expectation, thinned
+from gposterior._methods.strategy import Strategy
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.units import unit_moments
-from gposterior._online.strategy import Strategy
 
 Refine = Callable[[Sequence[Strategy], float], NodeLosses]
 """Covers the strategies with a share of the budget, and gives the nodes as they then are."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gposterior._base.types import Array, take
+from gposterior._core.types import Array, take
 from gposterior._models.base import LossModel
 
 _LINES, _AXES_OF_A_VARIABLE = 3, 8

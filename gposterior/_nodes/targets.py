@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gposterior._base.block import RAW, Loss
-from gposterior._base.compiled import Gradient
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.totals import Clip, Totals
-from gposterior._base.types import Array, Values, count, take
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.loss import RAW, Loss
+from gposterior._core.types import Array, Values, count, take
+from gposterior._core.vectors.gradient import Gradient
+from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.base import LossModel, Prior
 from gposterior._smc.target import Energy
 

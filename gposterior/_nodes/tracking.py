@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gposterior._base.block import Block
-from gposterior._base.simd import kernel
-from gposterior._base.types import Array, take
+from gposterior._core.types import Array, take
+from gposterior._core.vectors.block import Block
+from gposterior._core.vectors.simd import kernel
+from gposterior._methods.ftrl import Ftrl
+from gposterior._methods.kernels.vectors import sum_of
+from gposterior._methods.loop import play
+from gposterior._methods.player import Player, RoundError
+from gposterior._methods.strategy import Strategy
 from gposterior._nodes.classes import ClassNodes
 from gposterior._nodes.targets import Prefix
-from gposterior._online.ftrl import Ftrl
-from gposterior._online.kernels.vectors import sum_of
-from gposterior._online.loop import play
-from gposterior._online.player import Player, RoundError
-from gposterior._online.strategy import Strategy
 
 _COLDEST = 1e-300
 _SAMPLE, _FEWEST_ROWS = 500, 4

@@ -5,8 +5,8 @@ Such values get no weight. That is harmless far from the posterior, and an error
 
 import numpy as np
 
-from gposterior._base.types import Array, Values, describe, each, named, take
-from gposterior._base.weights import resample
+from gposterior._core.types import Array, Values, describe, each, named, take
+from gposterior._core.vectors.weights import resample
 from gposterior._models.base import LossModel
 from gposterior._nodes.nodeset import NodeSet
 

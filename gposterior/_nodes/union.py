@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base import checks
-from gposterior._base.types import Array, Values, join, named
-from gposterior._base.weights import normalised
+from gposterior._core import arguments
+from gposterior._core.types import Array, Values, join, named
+from gposterior._core.vectors.weights import normalised
 from gposterior._nodes.nodeset import Kind, NodeSet, Provenance
 
 
@@ -24,7 +24,7 @@ def class_weight(class_prior: Any, labels: Sequence[Any] | None) -> Callable[[in
             )
         return _equal
     if callable(class_prior):
-        return lambda m: checks.positive_number(class_prior(m), f"class_prior({m})")
+        return lambda m: arguments.positive_number(class_prior(m), f"class_prior({m})")
     if labels is None:
         raise TypeError(
             "With classes given by a function, class_prior must be a function of m too."
@@ -37,7 +37,9 @@ def class_weight(class_prior: Any, labels: Sequence[Any] | None) -> Callable[[in
         class_prior = [class_prior[label] for label in labels]
     if not isinstance(class_prior, Iterable) or len(weights := list(class_prior)) != len(labels):
         raise ValueError(f"class_prior must have one weight for each of the {len(labels)} classes.")
-    checked = [checks.positive_number(weight, "Each weight of class_prior") for weight in weights]
+    checked = [
+        arguments.positive_number(weight, "Each weight of class_prior") for weight in weights
+    ]
     return lambda m: checked[m - 1]
 
 
@@ -50,7 +52,7 @@ def class_log_prior(weight: Callable[[int], float], classes: int) -> Array:
 
 
 def experts(size: int) -> NodeSet:
-    checks.node_count(size, 1, "The set of experts")
+    arguments.node_count(size, 1, "The set of experts")
     return NodeSet(np.arange(size), np.full(size, -math.log(size)), Provenance("experts"))
 
 
@@ -60,10 +62,13 @@ def _form(values: Values) -> Any:
 
 def listed_union(classes: Sequence[Any], class_prior: Any) -> NodeSet:
     given = [
-        x if isinstance(x, NodeSet) else checks.whole_number(x, "A class's size") for x in classes
+        x if isinstance(x, NodeSet) else arguments.whole_number(x, "A class's size")
+        for x in classes
     ]
-    checks.whole_number(len(given), "The number of classes", most=checks.MAX_CLASSES)
-    checks.node_count(sum(len(x) if isinstance(x, NodeSet) else x for x in given), 1, "The union")
+    arguments.whole_number(len(given), "The number of classes", most=arguments.MAX_CLASSES)
+    arguments.node_count(
+        sum(len(x) if isinstance(x, NodeSet) else x for x in given), 1, "The union"
+    )
     parts = [x if isinstance(x, NodeSet) else experts(x) for x in given]
     log_prior = class_log_prior(class_weight(class_prior, range(1, len(parts) + 1)), len(parts))
     log_mass = joint_log_mass(parts, log_prior)
@@ -79,7 +84,7 @@ def joint_log_mass(parts: Sequence[NodeSet], log_prior: Array) -> Array:
 
 def numbered_union(parts: Sequence[NodeSet], log_prior: Array) -> NodeSet:
     """Nodes that are known by their position, and keep the replicates that they came from."""
-    checks.node_count(sum(map(len, parts)), 1, "The union")
+    arguments.node_count(sum(map(len, parts)), 1, "The union")
     log_mass = joint_log_mass(parts, log_prior)
     groups = np.concatenate(
         [

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gposterior._base import labelled
-from gposterior._base.block import Loss
-from gposterior._base.progress import report
-from gposterior._base.types import Array, Values
+from gposterior._core import labelled
+from gposterior._core.loss import Loss
+from gposterior._core.progress import report
+from gposterior._core.types import Array, Values
 from gposterior._models.base import LossModel
 
 _CELLS = 2**22

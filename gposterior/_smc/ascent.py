@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.progress import report
-from gposterior._base.types import Array
+from gposterior._core.progress import report
+from gposterior._core.types import Array
 from gposterior._smc.marginal import Marginal
 from gposterior._smc.target import Target
 

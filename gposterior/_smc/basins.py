@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc import modes, warmup
 from gposterior._smc.ascent import Peaks, ascend
 from gposterior._smc.marginal import Marginal

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.target import Energy
 
 

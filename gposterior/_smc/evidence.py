@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from gposterior._base.simd import exp, summing
-from gposterior._base.types import Array
-from gposterior._base.weights import log_sum
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import exp, summing
+from gposterior._core.vectors.weights import log_sum
 from gposterior._smc.mixing import Mixed
 from gposterior._smc.moves.base import Start
 from gposterior._smc.moves.hamiltonian import transition

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.types import Array
-from gposterior._base.weights import effective_size
+from gposterior._core.types import Array
+from gposterior._core.vectors.weights import effective_size
 from gposterior._smc.moves.base import Start
 from gposterior._smc.moves.hamiltonian import metric_for
 from gposterior._smc.proposals.affine import fit_moments, fit_upright

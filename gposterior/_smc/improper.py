@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.marginal import Marginal, slopes_of
 from gposterior._smc.target import Target
 

@@ -10,8 +10,8 @@ import numpy as np
 import scipy
 from scipy.special import expit
 
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.types import Array
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.types import Array
 from gposterior._smc.target import Target
 
 _PROBES, _EFFECT_PROBES = 24, 3

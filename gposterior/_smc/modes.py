@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.proposals.affine import Affine, fit_stencil
 from gposterior._smc.proposals.base import centre_and_scale, squared_lengths
 from gposterior._smc.settings import Settings

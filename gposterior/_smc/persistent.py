@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from gposterior._base.types import Array, extended
-from gposterior._base.weights import effective_size, normalised
+from gposterior._core.types import Array, extended
+from gposterior._core.vectors.weights import effective_size, normalised
 from gposterior._smc.cells import Cell
 from gposterior._smc.evidence import Estimate, bridge
 from gposterior._smc.moves.base import Tuning

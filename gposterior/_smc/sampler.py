@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._base.types import Array
-from gposterior._base.weights import effective_size, log_sum, normalised, resample
+from gposterior._core.types import Array
+from gposterior._core.vectors.weights import effective_size, log_sum, normalised, resample
 from gposterior._smc import evidence, warmup
 from gposterior._smc.ascent import from_afar
 from gposterior._smc.cells import Cell, partition, unconfined

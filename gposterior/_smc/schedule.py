@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from gposterior._base.weights import effective_size
+from gposterior._core.vectors.weights import effective_size
 from gposterior._smc import modes
 from gposterior._smc.ascent import from_afar
 from gposterior._smc.cells import unconfined

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gposterior._base.compiled import Gradient
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.types import Array
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.types import Array
+from gposterior._core.vectors.gradient import Gradient
 
 Energy = dict[Any, float]
 """A weighted sum of terms. Terms are the model's own business, and only need to be hashable."""

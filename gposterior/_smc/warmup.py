@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.progress import report
-from gposterior._base.types import Array
+from gposterior._core.progress import report
+from gposterior._core.types import Array
 from gposterior._smc.moves.base import Start, Tuning
 from gposterior._smc.moves.hamiltonian import first_step, metric_for, transition
 from gposterior._smc.target import Particles, Target

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
 from gposterior._command.combine import dates, numbers
 from gposterior._command.combine.cells import column_named, folded, listed
+from gposterior._core.types import Array
 
 CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute")
 TIMES = {"date", "datetime", "time", "timestamp", "period", "ds", "t"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", "\\n"}
 _MISSING |= {"-", "--", "–", "—", ".", "..", "?"}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
 from gposterior._command.combine.cells import folded
 from gposterior._command.combine.columns import CALENDAR, TIMES, Columns
+from gposterior._core.types import Array
 
 _KEEP = "To play the rows as they stand, give --keep-order."
 

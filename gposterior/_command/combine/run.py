@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.checks import whole_number
 from gposterior._command import report
 from gposterior._command.combine import cells, columns, dates, order
-from gposterior._inference.combine import combine
-from gposterior._online import METHODS
-from gposterior._online.combining.ensemble import Ensemble
-from gposterior._online.combining.losses import LOSSES
-from gposterior._results.combination import Combination
+from gposterior._core.arguments import whole_number
+from gposterior._forecasts.combination import Combination
+from gposterior._forecasts.combine import combine
+from gposterior._forecasts.ensemble import Ensemble
+from gposterior._forecasts.losses import LOSSES
+from gposterior._methods import METHODS
 
 _FILES = ("combined.csv", "weights.csv", "combination.png")
 _MOST_AHEAD = 10

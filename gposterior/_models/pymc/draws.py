@@ -15,8 +15,8 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from gposterior._base.types import Array
-from gposterior._models.pymc.batched import LOCK, PYTHON, drawing_function
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.batched import LOCK, PYTHON, drawing_function
 from gposterior._models.pymc.vetting import FLAT, is_random, operations_of
 
 Variable = Any

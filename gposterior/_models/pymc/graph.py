@@ -15,17 +15,17 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from gposterior._base.types import Array
-from gposterior._models.pymc.batched import LOCK, PYTHON, Batched
-from gposterior._models.pymc.by_row import ByRow
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.batched import LOCK, PYTHON, Batched
+from gposterior._models.pymc.compiler.by_row import ByRow
+from gposterior._models.pymc.compiler.gradient import Differentiated
 from gposterior._models.pymc.draws import Forward
 from gposterior._models.pymc.effects import find_effects, group_level, parents_of
-from gposterior._models.pymc.floor import PeakGraphs
-from gposterior._models.pymc.gradient import Differentiated
 from gposterior._models.pymc.new_rows.outcome import Outcome
 from gposterior._models.pymc.new_rows.widening import real_containers, substituted
-from gposterior._models.pymc.power import power_loss
 from gposterior._models.pymc.rewrite import localise_checks, with_inputs
+from gposterior._models.pymc.robust.floor import PeakGraphs
+from gposterior._models.pymc.robust.power import power_loss
 from gposterior._models.pymc.rounds import Rounds, Term
 
 Variable = Any

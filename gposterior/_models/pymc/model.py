@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.block import LossRange
-from gposterior._base.compiled import Gradient
-from gposterior._base.totals import Clip, Totals
-from gposterior._base.types import Array, Spans, Values, count, named, take
+from gposterior._core.loss import LossRange
+from gposterior._core.types import Array, Spans, Values, count, named, take
+from gposterior._core.vectors.gradient import Gradient
+from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.base import Layout, LossModel
 from gposterior._models.outcomes import Outcomes
-from gposterior._models.pymc import floor
-from gposterior._models.pymc.batched import Batched
-from gposterior._models.pymc.by_row import OnRows
+from gposterior._models.pymc.compiler.batched import Batched
+from gposterior._models.pymc.compiler.by_row import OnRows
 from gposterior._models.pymc.graph import Graph, Shapes
 from gposterior._models.pymc.new_rows.containers import NewData
 from gposterior._models.pymc.new_rows.intake import Intake
-from gposterior._models.pymc.power import family_of
 from gposterior._models.pymc.prior import ModelPrior, split, width
+from gposterior._models.pymc.robust import floor
+from gposterior._models.pymc.robust.power import family_of
 from gposterior._models.pymc.rounds import Term
 
 _FEW_TERMS = 100  # Below this, compiling takes longer than the whole job does in NumPy.

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gposterior._base.diagnostics import Diagnostic, diagnostic
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.types import Array, Values, named
+from gposterior._core.diagnostics import Diagnostic, diagnostic
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.base import Prior
 from gposterior._models.pymc.graph import Graph, Shapes

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.base import Layout
-from gposterior._models.pymc.batched import LOCK
+from gposterior._models.pymc.compiler.batched import LOCK
 from gposterior._models.pymc.graph import Graph, shared_data
 from gposterior._models.pymc.model import ModelLoss
 from gposterior._models.pymc.vetting import loss_terms, refuse_unhandled

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from gposterior._base.types import Array
-from gposterior._models.pymc.by_row import ByRow
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.by_row import ByRow
 from gposterior._models.pymc.rewrite import RowSlicer
 
 Variable = Any

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._base.types import Array, named
+from gposterior._core.types import Array, named
 from gposterior._models import agreement
 from gposterior._models.pymc.model import ModelLoss
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.proposals.affine import Affine
 from gposterior._smc.proposals.base import Proposal
 from gposterior._smc.proposals.metric import Metric

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.moves.base import Report, Start, Tuning, metropolis
 from gposterior._smc.target import Particles, Target
 

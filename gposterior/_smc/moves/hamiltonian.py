@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._base.threads import in_shares
-from gposterior._base.types import Array
+from gposterior._core.parallel.threads import in_shares
+from gposterior._core.types import Array
 from gposterior._smc.moves.base import Report, Start, Tuning
 from gposterior._smc.moves.independent import distinct_rows
 from gposterior._smc.moves.leapfrog import trajectories

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.moves.base import Report, Start, Tuning, metropolis
 from gposterior._smc.proposals.affine import Affine, fit_curvature, fit_moments, fit_upright
 from gposterior._smc.proposals.base import Crossed, Proposal, Transport

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._base.compiled import call
-from gposterior._base.simd import kernel, summing, widest_vectors
-from gposterior._base.types import Array
+from gposterior._core.types import Array
+from gposterior._core.vectors.gradient import call
+from gposterior._core.vectors.simd import kernel, summing, widest_vectors
 from gposterior._smc.proposals.centring import pull_back, restore_point
 
 _DIVERGENCE = 1000.0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.proposals.base import Transport, centre_and_scale
 
 

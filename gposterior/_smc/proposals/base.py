@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 
 def squared_lengths(points: Array) -> Array:

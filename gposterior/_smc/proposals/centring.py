@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.hierarchy import Hierarchy
-from gposterior._base.simd import inlined, kernel
-from gposterior._base.types import Array
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import inlined, kernel
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
 from gposterior._smc.proposals.base import Transport, centre_and_scale
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.proposals.affine import Affine, fit_upright
 from gposterior._smc.proposals.base import Transport
 from gposterior._smc.proposals.funnel_map import (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gposterior._base.simd import exp, inlined, kernel, log, summing
-from gposterior._base.types import Array
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import exp, inlined, kernel, log, summing
 
 SCORES = np.array([-2.4, -1.6, -0.8, 0.0, 0.8, 1.6, 2.4])
 

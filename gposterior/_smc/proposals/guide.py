@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._smc.proposals.base import Proposal, centre_and_scale
 
 

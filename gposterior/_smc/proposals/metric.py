@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._base.simd import kernel
-from gposterior._base.types import Array
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import kernel
 from gposterior._smc.proposals.base import Proposal, squared_lengths
 from gposterior._smc.proposals.centring import Centring, pull_back, restore_point
 

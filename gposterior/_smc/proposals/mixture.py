@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gposterior._base.types import Array
-from gposterior._base.weights import resample
+from gposterior._core.types import Array
+from gposterior._core.vectors.weights import resample
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
 from gposterior._smc.proposals.base import Proposal, squared_lengths
 

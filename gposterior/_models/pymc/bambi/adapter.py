@@ -18,7 +18,7 @@ from formulae.terms.call_utils import CallVarsExtractor
 from formulae.utils import flatten_list
 from pytensor.graph.traversal import ancestors
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.design import (
     Design,
     GroupTerm,
@@ -29,7 +29,7 @@ from gposterior._models.pymc.bambi.design import (
     Smooth,
 )
 from gposterior._models.pymc.bambi.expressions import Expression, known_level_codes, level_codes
-from gposterior._models.pymc.batched import PYTHON
+from gposterior._models.pymc.compiler.batched import PYTHON
 
 TESTED = (0, 17), (0, 21)
 """The first and the last version that the tests pass on. pyproject.toml has the same."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.expressions import Expression
 
 Variable = Any

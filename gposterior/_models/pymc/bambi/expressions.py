@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._base.types import Array, Values, named
+from gposterior._core.types import Array, Values, named
 from gposterior._models.base import Layout, LossModel
 from gposterior._models.outcomes import Outcomes
 from gposterior._models.pymc.bambi import new_groups

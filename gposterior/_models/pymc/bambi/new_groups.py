@@ -16,7 +16,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import vectorize_graph
 from scipy import special
 
-from gposterior._base.types import Array, Spans, Values, named
+from gposterior._core.types import Array, Spans, Values, named
 from gposterior._models.base import LossModel
 from gposterior._models.outcomes import Outcomes, Simulated
 from gposterior._models.pymc.bambi.design import Design, GroupTerm

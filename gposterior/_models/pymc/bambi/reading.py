@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gposterior._base.diagnostics import diagnostic, warn
+from gposterior._core.diagnostics import diagnostic, warn
 from gposterior._models.pymc.bambi import adapter
 from gposterior._models.pymc.bambi.model import BambiLoss, Mismatch
 from gposterior._models.pymc.reading import read_graph

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.new_rows import containers, separate
 from gposterior._models.pymc.new_rows.containers import Container, NewData

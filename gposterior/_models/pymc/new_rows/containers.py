@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gposterior._base import labelled
-from gposterior._base.types import Array
+from gposterior._core import labelled
+from gposterior._core.types import Array
 from gposterior._models import rows
 
 

@@ -8,8 +8,8 @@ import pytensor
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 
-from gposterior._base.types import Array
-from gposterior._models.pymc.batched import LOCK, PYTHON
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.batched import LOCK, PYTHON
 
 Variable = Any
 _KNOWN = "The model has parameters only for the groups that it was built with."

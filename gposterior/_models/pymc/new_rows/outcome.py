@@ -15,14 +15,19 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import toposort
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 from gposterior._models.outcomes import Simulated
-from gposterior._models.pymc.batched import LOCK, Batched, drawing_function, loops_over_entries
+from gposterior._models.pymc.compiler.batched import (
+    LOCK,
+    Batched,
+    drawing_function,
+    loops_over_entries,
+)
 from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.new_rows.indices import has_varying_index
 from gposterior._models.pymc.new_rows.truncated import truncated_draws
-from gposterior._models.pymc.power import family_name
 from gposterior._models.pymc.rewrite import with_inputs
+from gposterior._models.pymc.robust.power import family_name
 from gposterior._models.pymc.rounds import Rounds
 from gposterior._models.pymc.vetting import is_random
 

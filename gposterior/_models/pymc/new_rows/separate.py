@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors, toposort
 
-from gposterior._base.types import Array
+from gposterior._core.types import Array
 
 Variable = Any
 Results = Callable[[dict[str, Array], range], Array]

@@ -13,8 +13,8 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from gposterior._base.types import Array
-from gposterior._models.pymc.batched import drawing_function
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.batched import drawing_function
 from gposterior._models.pymc.draws import Drawing
 
 Variable = Any

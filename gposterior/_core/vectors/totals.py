@@ -1,0 +1,77 @@
+"""Each node's loss over the first rows, raw or clipped, added up in one pass."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gposterior._core.loss import LossRange
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import inlined, kernel, widest_vectors
+
+
+class Clip(NamedTuple):
+    """A loss x counts as (min(max(x, low), high) - offset) / width."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    offset: float = 0.0
+    width: float = 1.0
+
+    @classmethod
+    def onto_unit(cls, loss_range: LossRange) -> "Clip":
+        if loss_range is None:
+            return cls()
+        low, high = loss_range
+        return cls(low, high, low, high - low)
+
+
+@inlined
+def _clipped(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high) if x > -math.inf else high
+
+
+@kernel
+def add_round(sums: Array, ends: Array, clips: Array, t: int, first: int, losses: Array) -> None:
+    """The losses of round t, at the nodes from `first` on. NaN and -inf count as +inf.
+
+    `ends` begins with 0, whose totals stay zero.
+    """
+    widest_vectors()
+    slot = np.searchsorted(ends, t, side="right")
+    for k in range(len(clips)):
+        total = sums[slot, k, first : first + len(losses)]
+        if t == ends[slot - 1]:
+            for i in range(len(losses)):
+                total[i] = sums[slot - 1, k, first + i]
+        low, high, offset, width = clips[k, 0], clips[k, 1], clips[k, 2], clips[k, 3]
+        if width == 1:  # A division would cost more than all the rest.
+            for i in range(len(losses)):
+                total[i] += _clipped(losses[i], low, high) - offset
+        else:
+            for i in range(len(losses)):
+                total[i] += (_clipped(losses[i], low, high) - offset) / width
+
+
+@kernel
+def _add_block(sums: Array, ends: Array, clips: Array, start: int, block: Array) -> None:
+    for t in range(start, min(start + len(block), ends[-1])):
+        add_round(sums, ends, clips, t, 0, block[t - start])
+
+
+class Totals:
+    """Add the rounds in order. Round 0 starts afresh. The raw totals are always kept."""
+
+    def __init__(self, ends: Iterable[int], clips: Iterable[Clip], nodes: int) -> None:
+        self.ends, self.clips = sorted({0, *ends}), list(dict.fromkeys([Clip(), *clips]))
+        self.rounds = self.ends[-1]
+        self.sums = np.zeros((len(self.ends), len(self.clips), nodes))
+        self.arrays = self.sums, np.array(self.ends), np.array(self.clips, float)
+        """As `add_round` takes them."""
+
+    def add(self, start: int, block: Array) -> None:
+        _add_block(*self.arrays, start, block)
+
+    def at(self, end: int, clip: Clip) -> Array:
+        return self.sums[self.ends.index(end), self.clips.index(clip)].copy()

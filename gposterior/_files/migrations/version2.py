@@ -1,0 +1,80 @@
+"""From format 2, which lacked some keys and had other names for a Bambi model's rows."""
+
+from typing import Any
+
+import numpy as np
+
+from gposterior._core.types import Array
+from gposterior._files.encoding import Encoding
+
+_RESPONSE_COLUMNS = {
+    "response": ("response level", "response 0"),
+    "trials": ("response 1",),
+    "weights": ("response 1",),
+    "lower": ("response 1",),
+    "upper": ("response 2",),
+}
+
+
+def migrated(kind: str, content: Any, encoding: Encoding) -> Any:
+    if kind == "Nodes":
+        return _nodes(content)
+    if kind == "Learner":
+        return _learner(content, encoding)
+    return _records(content)
+
+
+def _nodes(fields: dict[str, Any]) -> dict[str, Any]:
+    absent = {"codes": ["saved"] * len(fields["doubts"]), "labels": None, "flat": []}
+    adaptation = fields["adaptation"]
+    if adaptation:
+        adaptation = {"strained": 0.0, "log_prior_mass": 0.0, "no_floor": {}} | adaptation
+    return absent | fields | {"adaptation": adaptation}
+
+
+def _learner(fields: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
+    stream = fields["stream"]
+    if stream:
+        absent = {"points": np.empty((0, 0)), "searched": 0, "last_mean": [0, np.empty(0)]}
+        stream = encoding.encode(absent) | stream
+    return {"robust": {}} | fields | {"nodes": _nodes(fields["nodes"]), "stream": stream}
+
+
+def _layout(fields: dict[str, Any]) -> dict[str, Any]:
+    """Bambi names the axis of a factor's groups by a suffix."""
+    return fields | {"last_dims": [dim for dim in fields["coords"] if dim.endswith("__factor_dim")]}
+
+
+_RECORDS = {"$nodes": _nodes, "$layout": _layout}
+
+
+def _records(content: Any) -> Any:
+    if isinstance(content, list):
+        return [_records(x) for x in content]
+    if not isinstance(content, dict):
+        return content
+    inner = {key: _records(x) for key, x in content.items()}
+    return {key: [_RECORDS[key](*x)] if key in _RECORDS else x for key, x in inner.items()}
+
+
+def learner_rows(rows: Any, model: Any, version: int) -> Any:
+    """This step needs the model, so it is taken as the learner is opened."""
+    own_arrays = getattr(model, "own_arrays", None)
+    return _bambi_rows(rows, own_arrays()) if own_arrays and version <= 2 else rows
+
+
+def _bambi_rows(stored: dict[str, Array], own: dict[str, Array]) -> dict[str, Array]:
+    """Arrays that were equal in the model's own data were stored once, and one that was constant
+    there was not stored at all."""
+    size = len(next(iter(stored.values())))
+    found = {}
+    for name in own:
+        for key in (name, *_RESPONSE_COLUMNS.get(name, ())):
+            if key in stored:
+                found[name] = stored[key]
+    for name, array in own.items():
+        if name in found:
+            continue
+        twins = [x for x in found if np.array_equal(own[x].ravel(), array.ravel())]
+        found[name] = found[twins[0]] if twins else np.repeat(array[:1], size, axis=0)
+    return {name: found[name].reshape(size, *array.shape[1:]) for name, array in own.items()}

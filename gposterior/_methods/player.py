@@ -1,0 +1,222 @@
+"""What every method is: a player who weighs the experts, pays, and takes in the round's losses."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.parallel.threads import in_parts
+from gposterior._core.types import Array, Eta
+from gposterior._core.vectors.block import Block
+from gposterior._core.vectors.passes import add_row, central_moments
+from gposterior._core.vectors.weights import expectation, normalised
+from gposterior._methods.kernels.scores import Scores
+
+
+class Bound(NamedTuple):
+    value: float
+    note: str
+
+
+def no_bound(reason: str) -> Bound:
+    return Bound(math.nan, f"No bound: {reason}")
+
+
+def kl_divergence(log_q: Array, log_mass: Array) -> float:
+    with np.errstate(invalid="ignore"):
+        return max(expectation(np.exp(log_q), log_q - log_mass), 0.0)
+
+
+class RoundError(ValueError):
+    """A round cannot be played. The loop that knows the round's label adds it."""
+
+
+class Player(ABC):
+    """The state of one method on one set of nodes.
+
+    A round is `pay`, then `absorb`. Losses are handled as excesses over the round's least, and
+    cumulative losses as gaps behind the leader, so that a large common offset costs no digits.
+    """
+
+    name: ClassVar[str]
+    takes_rate: ClassVar[bool] = False
+    needs_equal_prior: ClassVar[bool] = False
+    adapts_to_auto_range: ClassVar[bool] = False
+    """Whether its default under loss_range="auto" is the adaptive rate."""
+    rate_assumes_unit_losses: ClassVar[bool] = False
+    divergence_growth: ClassVar[float] = 0.0
+    """The power of the number of parameters with which its divergence grows, and α² with it."""
+    carried: ClassVar[tuple[str, ...]] = ("rounds", "floor", "offset", "least", "most", "spread")
+    """The numbers that a saved learner holds, beside `gap` and `extras`."""
+    initial_extras: ClassVar[tuple[float, ...]] = ()
+    """Starting values of whatever else the method keeps for each node."""
+
+    def __init__(self, log_mass: Array, kappa: float, eta: Eta = None) -> None:
+        self.kappa, self.eta = kappa, eta
+        self.rounds = 0
+        self.opening = 0
+        """The first rounds, which it only watches while Bayes plays in its place."""
+        self.offset = 0.0
+        self.least, self.most, self.spread = math.inf, -math.inf, 0.0
+        self.seat(log_mass, np.zeros(len(log_mass)), self.fresh_extras(len(log_mass)))
+
+    # The nodes
+
+    def seat(self, log_mass: Array, totals: Array, extras: Array) -> None:
+        """Take a set of nodes, with their cumulative losses so far."""
+        self.log_mass, self.extras = log_mass, extras
+        equal = log_mass.min() == log_mass.max()
+        self.kernel_log_mass: Any = float(log_mass[0]) if equal else np.array(log_mass)
+        self.kernel_mass: Any = math.exp(log_mass[0]) if equal else np.exp(log_mass)
+        self.retotal(totals)
+
+    def retotal(self, totals: Array) -> None:
+        """Take other cumulative losses on the same nodes."""
+        self.offset = float(totals.min())
+        if self.offset == math.inf:
+            raise RoundError("The loss is +inf at every node")
+        self.gap, self.floor, self.weighed = totals - self.offset, 0.0, False
+        self._buffer: Array | None = None
+
+    def fresh_extras(self, size: int) -> Array:
+        return np.repeat(np.array(self.initial_extras, float)[:, None], size, axis=1)
+
+    def replay(self, size: int, blocks: Callable[[], Iterable[Block]], paid: Array) -> Array:
+        """The `extras` that new nodes would have had, given what the player paid."""
+        extras = self.fresh_extras(size)
+        rows = (row for block in blocks() for row in block.losses) if len(extras) else ()
+        for t, row in enumerate(rows):
+            self.update_extras(extras, row, 0.0, float(paid[t]), t + 1)
+        return extras
+
+    def totals(self) -> Array:
+        return self.behind() + self.offset
+
+    def behind(self) -> Array:
+        """How far each node's cumulative loss is above the least."""
+        return self.gap - self.floor
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.carried}
+
+    def resume(self, state: dict[str, Any]) -> Self:
+        for name in self.carried:
+            setattr(self, name, state[name])
+        return self
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        twin.gap, twin._buffer, twin.weighed = self.gap.copy(), None, False
+        if self.extras.size:
+            twin.extras = self.extras.copy()
+        return twin
+
+    # A round
+
+    def weigh(self) -> Array:
+        """The weights for the coming round, up to a constant, in a buffer that is reused."""
+        if self._buffer is None:
+            self._buffer = np.empty(len(self.gap))
+        if not self.weighed:
+            self.fill(self._buffer)
+            self.weighed = True
+        return self._buffer
+
+    def pay(self, row: Array, low: float, high: float) -> float:
+        """The expected loss of the coming round, less `low`. Refuses before anything changes."""
+        if high == math.inf:
+            self._require_survivor(row)
+        return central_moments(row, self.weigh(), low)[0]
+
+    def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
+        self.add_losses(row, low, high)
+
+    def add_losses(self, row: Array, low: float, high: float) -> None:
+        self.floor = min(in_parts(add_row, self.gap, row, low, self.floor))
+        self.offset += low + self.floor
+        self.rounds += 1
+        self.widen_range(low, high)
+        self.weighed = False
+
+    def widen_range(self, low: float, high: float) -> None:
+        if low < self.least:
+            self.least = low
+        if high > self.most:
+            self.most = high
+        if high - low > self.spread:
+            self.spread = high - low
+
+    @property
+    def has_plain_rounds(self) -> bool:
+        """Whether it has `play_together`."""
+        return False
+
+    def play_together(self, block: Block, scores: Scores | None) -> list[float]:
+        """Play as many of the first rounds as it can in one call, and return what it paid."""
+        raise NotImplementedError
+
+    def _require_survivor(self, row: Array) -> None:
+        if not np.any((row < math.inf) & (self.gap < math.inf) & (self.log_mass > -math.inf)):
+            raise RoundError("The loss is +inf at every node that still has weight")
+
+    def update_extras(self, extras: Array, row: Array, low: float, excess: float, t: int) -> None:
+        """Methods that keep `extras` move them on by one round here."""
+        raise NotImplementedError
+
+    def surviving_prior(self) -> Array:
+        return normalised(np.where(self.gap < math.inf, self.log_mass, -math.inf))
+
+    # What a method defines
+
+    @abstractmethod
+    def fill(self, out: Array) -> None: ...
+
+    @abstractmethod
+    def log_weights(self) -> Array:
+        """The normalised log weights for the coming round. Calling it changes no later result."""
+
+    def begin_at(self, eta: float) -> None:
+        """After an opening, a rate that adapts starts from this one."""
+        return None
+
+    def rate(self) -> float:
+        return math.nan
+
+    def inverse_temperature(self) -> float:
+        """The β for which ν exp(-βL) is most like the weights: the mean of -d log(π/ν)/dL."""
+        return self.rate()
+
+    def log_evidence(self) -> float:
+        return math.nan
+
+    @property
+    def needs_path(self) -> bool:
+        """Whether the weights depend on what the player paid along the way."""
+        return True
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the weights depend on more than the cumulative losses."""
+        return True
+
+    def bound(self, log_q: Array) -> Bound:
+        return no_bound(f"none is given for {self.name}.")
+
+    def diagnostics(self, sampled: bool) -> list[Diagnostic]:
+        return []
+
+    def left_unit_range(self) -> bool:
+        return self.least < 0 or self.most > 1
+
+    def unit_bound(self, value: float, formula: str) -> Bound:
+        """A bound that holds for losses in [0, 1]."""
+        if self.left_unit_range():
+            return no_bound(
+                f"that of {self.name} needs losses in [0, 1], and these ran from "
+                f"{self.least:.4g} to {self.most:.4g}. Set loss_range."
+            )
+        return Bound(value, f"{formula}, which holds as the losses stayed in [0, 1].")

@@ -1,0 +1,162 @@
+import threading
+from typing import Any
+
+import numpy as np
+
+from gposterior._core.arguments import child, generator
+from gposterior._core.diagnostics import warn
+from gposterior._core.loss import LossRange
+from gposterior._core.process import settings_kept
+from gposterior._core.progress import long_call
+from gposterior._core.types import Array, Eta, Seed
+from gposterior._files import archive
+from gposterior._files.registry import Request, opens
+from gposterior._methods.strategy import Method, Strategy
+from gposterior._models.problem import as_loss_model, is_continuous
+from gposterior._nodes.flat import require_proper
+from gposterior._nodes.nodes import unwrapped
+from gposterior._nodes.robust import on_natural_range
+from gposterior._posteriors.learner import saving
+from gposterior._posteriors.learner.experts import Experts, read_experts
+from gposterior._posteriors.learner.stream import Stream
+from gposterior._posteriors.reliability import of_posterior
+from gposterior._posteriors.result import Posterior
+
+
+class Learner:
+    """A method that learns as data arrives.
+
+    An update happens whole or not at all: an error or Ctrl-C leaves the state of before or after,
+    calls from several threads all count, and a copy goes its own way.
+
+    Args:
+        method: With `eta` and `loss_range`, as in `posterior`. The range cannot be `"auto"`.
+        experts: For `update`: a count, a list of names, or `Nodes`. For `observe`: a `Problem` or
+            a PyMC model, whose own data only show what rows look like, and are not learned from.
+        eta: The learning rate.
+        loss_range: The range that losses are clipped to.
+        robustness: As in `posterior`, except that `bayes` needs `eta`.
+        random_seed: An integer or a `numpy.random.Generator`.
+        progressbar: Show progress while new nodes are built.
+
+    Examples:
+        >>> learner = gpo.Learner("bayes", 2)
+        >>> learner.update([0.0, 1.0])
+        0.5
+        >>> learner.weights.round(3)
+        array([0.731, 0.269])
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        experts: Any,
+        *,
+        eta: Eta = None,
+        loss_range: LossRange = None,
+        robustness: float | None = None,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+    ) -> None:
+        strategy, rng = (
+            Strategy.of(method, eta, loss_range, robustness),
+            child(generator(random_seed)),
+        )
+        model = as_loss_model(experts) if is_continuous(experts) else None
+        if strategy.robustness and not model:
+            raise TypeError("robustness needs a PyMC or Bambi model, not a list of experts.")
+        if model and strategy.robustness:
+            strategy = on_natural_range([model], strategy)
+            if strategy.method == "bayes" and strategy.eta is None:
+                raise ValueError(
+                    "With robustness the rate of bayes needs hindsight, which a Learner lacks. "
+                    "Give eta, such as that of gpo.posterior(model, robustness=...) on past data."
+                )
+        if strategy.auto_range:
+            raise ValueError(
+                "loss_range='auto' needs hindsight, which a Learner lacks. Give (low, high)."
+            )
+        self._progressbar, self._lock = progressbar, threading.RLock()
+        # A state is never changed. An update makes a new one, and one assignment brings it in.
+        self._state: Experts | Stream
+        if model is None:
+            self._state = Experts.start(strategy, *read_experts(unwrapped(experts)))
+            return
+        with long_call(progressbar):
+            model.require_rounds("A Learner")
+            require_proper(model, "A Learner")
+            self._state = Stream(model, strategy, rng)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_state": self._state, "_progressbar": self._progressbar}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    @property
+    def rounds(self) -> int:
+        """How many rounds it has seen."""
+        return self._state.player.rounds
+
+    @property
+    def weights(self) -> Array:
+        """The weights for the coming round, one for each node."""
+        return np.exp(self._state.player.copy().log_weights())
+
+    @property
+    def posterior(self) -> Posterior:
+        """The posterior now. Later rounds do not change it."""
+        state = self._state
+        data = state.posterior()
+        found = state.diagnostics(data) if isinstance(state, Stream) else of_posterior(data)
+        warn(found, state.strategy.name)
+        return Posterior(data)
+
+    def update(self, losses: Any) -> Any:
+        """Take the experts' losses in one round, or in a block with a row for each round.
+
+        A dict, a Series or a frame is matched to the experts' names by label.
+
+        Returns:
+            The loss paid under the weights from before each round: a number for one round, and an
+            array for a block. With a `loss_range` it is in the rescaled units.
+        """
+        with self._lock:
+            if isinstance(self._state, Stream):
+                raise TypeError(
+                    "This learner has a problem, which gives the losses: call observe(rows)."
+                )
+            self._state, paid = self._state.updated(losses)
+        return paid
+
+    def observe(self, rows: Any) -> Array:
+        """Take new rows of data, and return the loss that was paid for each before it was seen.
+
+        Args:
+            rows: One row or many, in the form of the problem's data. For a PyMC model, a dict or
+                DataFrame of values for its `pm.Data`, the observations among them.
+        """
+        with self._lock, long_call(self._progressbar):
+            if not isinstance(self._state, Stream):
+                raise TypeError("This learner has experts and no problem: call update(losses).")
+            stream = self._state.copy()
+            paid = stream.observe(rows)
+            self._state = stream
+        return paid
+
+    @settings_kept()
+    def save(self, path: archive.FilePath) -> None:
+        """Write the whole state to a file that `load` opens. An old one is replaced atomically."""
+        archive.write(path, "Learner", saving.pack(self._state))
+
+    def __repr__(self) -> str:
+        name, nodes = self._state.strategy.name, len(self._state.nodes)
+        return f"Learner({name!r}, nodes={nodes:,}, rounds={self.rounds:,})"
+
+
+@opens("Learner")
+def _opened(saved: dict[str, Any], request: Request) -> Learner:
+    state = saving.unpack(saved, request)
+    learner = Learner.__new__(Learner)
+    learner.__setstate__({"_state": state, "_progressbar": True})
+    return learner

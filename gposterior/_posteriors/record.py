@@ -1,0 +1,72 @@
+"""What each result holds. Field names are keys of saved files: see docs/format.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.lazy import Lazy
+from gposterior._core.types import Array, Values, frozen
+from gposterior._files.registry import stored
+from gposterior._methods.strategy import Strategy
+from gposterior._models.base import Layout, LossModel
+from gposterior._nodes.nodeset import NodeSet
+
+
+@stored("draws")
+@dataclass(frozen=True, eq=False)
+class WeightedDraws:
+    """The nodes that carry a posterior's weight, and some variables at them."""
+
+    nodes: Array
+    weights: Array
+    variables: dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorData:
+    nodes: NodeSet
+    strategy: Strategy
+    rounds: int
+    log_weights: Array
+    totals: Array
+    """Each node's total loss, on the strategy's range."""
+    eta: float
+    log_evidence: float
+    inverse_temperature: float
+    """The rate on the raw loss at which exponential weights are most like these."""
+    finite: bool
+    """Whether the nodes are the experts themselves, not a rule for integrating."""
+    experts: pd.Index | None
+    """The nodes' labels, for a table."""
+    has_values: bool
+    """False where experts are known only by their labels."""
+    layout: Layout
+    diagnostics: Sequence[Diagnostic]
+    """Those that the weights alone would not show."""
+    notes: Sequence[str] = ()
+    is_live: bool = False
+    """It is a learner's, so its rows are not the problem's."""
+    model: LossModel | None = None
+    model_with_rows: Lazy[LossModel] | None = None
+    """A learner's rows, which are joined only if an export needs them."""
+    reported: Values | None = None
+    derived: WeightedDraws | None = None
+    """These two stand in for the model in a saved file."""
+    class_log_prior: float = 0.0
+    """If it is one class of a selection. NaN where the sum of the classes' masses is unknown."""
+
+    @cached_property
+    def weights(self) -> Array:
+        return frozen(np.exp(self.log_weights))
+
+    def require_model(self, what: str) -> LossModel:
+        if self.model is None:
+            raise ValueError(
+                f"{what} needs the model, which a saved result does not hold. Give it again: "
+                "gpo.load(path, problem=...)."
+            )
+        return self.model

@@ -1,0 +1,45 @@
+"""The PAC-Bayes bound on the risk (Maurer 2004)."""
+
+import math
+
+from scipy import optimize, special
+
+from gposterior._core.arguments import probability
+from gposterior._core.vectors.weights import expectation
+from gposterior._fits.influence import with_rows
+from gposterior._posteriors import tables
+from gposterior._posteriors.record import PosteriorData
+
+
+def risk_bound(data: PosteriorData, delta: float) -> float:
+    probability(delta, "delta")
+    strategy, rounds = data.strategy, data.rounds
+    if strategy.auto_range:
+        raise ValueError(
+            "risk_bound needs a loss that was fixed before the data were seen, and "
+            "loss_range='auto' chose this range in hindsight. Give loss_range=(low, high)."
+        )
+    if data.nodes.provenance.flat or not rounds:
+        raise ValueError("risk_bound needs a proper prior, and at least one row.")
+    if math.isnan(data.class_log_prior):
+        raise ValueError(
+            "risk_bound counts the prior mass of this class, which is unknown in an endless family "
+            "under your own class_prior. End the family, or leave out class_prior."
+        )
+    if not strategy.loss_range:
+        model = with_rows(data, "risk_bound with no loss_range").under(strategy.robustness)
+        for block in model.blocks(data.nodes.values):
+            if not all(low >= 0 and high <= 1 for low, high in block.extremes):
+                raise ValueError(
+                    "risk_bound needs a bounded loss, and this one leaves [0, 1]. Give "
+                    "loss_range=(low, high), chosen before the data are seen."
+                )
+    mean = min(max(expectation(data.weights, data.totals) / rounds, 0.0), 1.0)
+    divergence = tables.kl(data) - data.class_log_prior  # The data may have chosen the class.
+    allowed = (divergence + math.log(2 * math.sqrt(rounds) / delta)) / rounds
+
+    def excess(risk: float) -> float:
+        return float(special.rel_entr(mean, risk) + special.rel_entr(1 - mean, 1 - risk)) - allowed
+
+    top = 1 - 1e-15
+    return optimize.brentq(excess, mean, top, xtol=1e-14) if mean < top and excess(top) > 0 else 1.0

@@ -1,0 +1,21 @@
+"""A run in a file."""
+
+from dataclasses import replace
+
+from gposterior._files.registry import Request, stored
+from gposterior._models.base import LossModel
+from gposterior._posteriors.runs import regret
+from gposterior._posteriors.runs.record import RunData
+from gposterior._posteriors.saving import restored
+
+
+def _with_bounds(data: RunData) -> RunData:
+    """They need the user's regularizer, if there is one, and that is not stored."""
+    return replace(data, bounds=data.bounds or regret.usual_bounds(data))
+
+
+stored("run", _with_bounds)(RunData)
+
+
+def restored_run(data: RunData, model: LossModel | None, request: Request) -> RunData:
+    return replace(data, posterior=restored(data.posterior, model, request))

@@ -1,0 +1,32 @@
+"""What a report holds. Field names are keys of saved files."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gposterior._core.diagnostics import Diagnostic
+from gposterior._files.registry import stored
+from gposterior._posteriors.record import PosteriorData
+from gposterior._posteriors.reliability import of_posterior
+from gposterior._posteriors.runs.record import RunData
+from gposterior._posteriors.runs.reliability import of_comparison
+
+
+@stored("report")
+@dataclass(frozen=True, eq=False)
+class ReportData:
+    checks: pd.DataFrame
+    """The `kind`, `outcome` and `text` of each."""
+    table: pd.DataFrame
+    posteriors: dict[str, PosteriorData]
+    runs: dict[str, RunData]
+    influence: pd.DataFrame | None = None
+    """Units by the parameters that are plotted, in posterior sds."""
+    unit_name: str = "rows"
+    drift: pd.DataFrame | None = None
+    drift_limit: float = math.nan
+
+
+def of_report(data: ReportData) -> list[Diagnostic]:
+    return of_comparison(data.runs) if data.runs else of_posterior(data.posteriors["bayes"])
