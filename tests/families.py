@@ -45,14 +45,6 @@ def log_density(law, y):
     return law.logpmf(y) if hasattr(law, "logpmf") else law.logpdf(y)
 
 
-def within_bounds(law, rows, size, rng):
-    lower, upper = (np.asarray(rows.get(x, end)) for x, end in (("lower", -1e9), ("upper", 1e9)))
-    draws = np.full((size, len(rows)), np.nan)
-    while (is_waiting := ~((lower <= draws) & (draws <= upper))).any():
-        draws[is_waiting] = law.rvs(size=draws.shape, random_state=rng)[is_waiting]
-    return draws
-
-
 def negative_binomial(eta, alpha):
     return stats.nbinom(alpha, alpha / (alpha + np.exp(eta)))
 
@@ -200,7 +192,8 @@ class Case:
 
     def _simulated(self, size, rng):
         data = pd.DataFrame({"x": rng.uniform(-1.5, 2, size), "trials": TRIALS})
-        law = self.law({k: np.asarray(x)[None] for k, x in self.truth.items()}, data)
+        truth = {name: np.asarray(x)[None] for name, x in self.truth.items()}
+        law = self.law(truth, data)
         if self.family.kind == "category":
             codes = (rng.random((size, 1)) > law[0].cumsum(axis=1)).sum(axis=1)
             return data.assign(y=pd.Categorical.from_codes(codes, LEVELS, ordered=True))
@@ -213,7 +206,7 @@ class Case:
             data = data.assign(lower=low, upper=high)
         elif self.form == "constrained":
             data = data.assign(lower=np.round(np.median(low), 0 if self.is_discrete else 2))
-        data["y"] = within_bounds(law, data, 1, rng)[0]
+        data["y"] = self.outcomes(truth, data, rng)[0]
         if self.form == "censored":
             status = np.select([data["y"] <= low, data["y"] > high], ["left", "right"], "none")
             data = data.assign(y=data["y"].clip(low, high + self.is_discrete), status=status)
@@ -252,8 +245,16 @@ class Case:
         return law / law.sum(axis=-1, keepdims=True)
 
     def outcomes(self, theta, rows, rng):
-        """One draw for each node and row, uncensored."""
-        return within_bounds(self.law(theta, rows), rows, len(theta["x"]), rng)
+        """One draw for each node and row: uncensored, and within the row's bounds."""
+        lower = np.asarray(rows.get("lower", -np.inf))
+        upper = np.asarray(rows.get("upper", np.inf))
+        draws = np.full((len(theta["x"]), len(rows)), np.nan)
+        while (is_waiting := ~((lower <= draws) & (draws <= upper))).any():
+            nodes = is_waiting.any(axis=1)
+            law = self.law({name: x[nodes] for name, x in theta.items()}, rows)
+            tried = law.rvs(size=(nodes.sum(), len(rows)), random_state=rng)
+            draws[is_waiting] = tried[is_waiting[nodes]]
+        return draws
 
     def without_outcome(self):
         return self.new[[name for name in ("x", "trials", "lower", "upper") if name in self.new]]
