@@ -16,6 +16,7 @@ Spans: TypeAlias = Callable[[int, int], Array]
 Seed: TypeAlias = int | np.random.Generator | None
 Eta: TypeAlias = float | Callable[[int], float] | Literal["adaptive", "theory"] | None
 RangeArgument: TypeAlias = tuple[float, float] | Literal["auto"] | None
+VarNames: TypeAlias = str | Sequence[str] | None
 
 
 def named(values: Values) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gposterior._core.types import Array
-from gposterior._models.base import Prior
+from gposterior._models.prior import Prior
 
 DRAWS = 500
 _STEPS = 4

@@ -8,77 +8,88 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gposterior._core.types import Array, Values, count, each
+from gposterior._core.rows import NO_ROWS, Rows
+from gposterior._core.types import Array, Values, count, describe, each
 from gposterior._models import density, rows
-from gposterior._models.base import LossModel, Prior
+from gposterior._models.prior import Prior
 
-_CALL_VALUES = 2**19  # A loss's own temporaries grow as rows × nodes × dimensions.
+_BLOCK_CELLS = 2**20
+_CALL_VALUES = 2**19
+"""A loss's own temporaries grow as rows × nodes × dimensions, so a block is cut into such calls."""
+_FEWEST_ROWS_A_CALL = 256
+_CHECKED_ROWS, _CHECKED_NODES = 12, 20
 
 
-class FunctionLoss(LossModel):
-    prior: Prior
-    block_cells = 2**20
-
+class FunctionLoss:
     def __init__(self, prior: Prior, loss: Callable[[Any, Any], Any], data: Any) -> None:
-        self.prior, self.loss = prior, loss
-        self.rows: Any
-        self.rows, self.labels = (None, pd.RangeIndex(1)) if data is None else rows.snapshot(data)
-        self.rounds = len(self.labels)
-        self.has_given_labels = isinstance(data, pd.DataFrame | pd.Series)
-        self.identity, self._vetted = object(), False
+        self.prior = prior
+        self.loss = loss
+        self._data: Any
+        self._data, labels = (None, pd.RangeIndex(1)) if data is None else rows.snapshot(data)
+        self.rows = Rows(labels, are_labels_given=isinstance(data, pd.DataFrame | pd.Series))
+        self._is_checked = False
 
-    def for_call(self) -> "FunctionLoss":
-        """A copy travels to workers anew, as it must if the loss's closure has changed."""
-        return copy.copy(self)
+    def block_rows(self, nodes: int) -> int:
+        return max(_BLOCK_CELLS // nodes, 1)
 
     def is_density(self, values: Values) -> bool:
-        if self.rows is None:
+        if self._data is None:
             return False
 
         def losses_at(change: Callable[[Array], Any], points: Array) -> Array:
             trial = FunctionLoss(self.prior, self.loss, change(points))
-            trial._vetted = True
+            trial._is_checked = True
             return trial.losses(values, 0, len(points))
 
         return any(
             density.integrates_to_one(partial(losses_at, change), column)
-            for column, change in rows.variations(self.rows)
+            for column, change in rows.variations(self._data)
         )
 
     def with_rows(self, new: Any) -> "FunctionLoss":
-        if self.rows is not None:
-            new = rows.like(new, self.rows)
-        twin = FunctionLoss(self.prior, self.loss, np.atleast_1d(new) if np.isscalar(new) else new)
-        twin._vetted = self._vetted
+        if self._data is not None:
+            new = rows.like(new, self._data)
+        if np.isscalar(new):
+            new = np.atleast_1d(new)
+        twin = FunctionLoss(self.prior, self.loss, new)
+        twin._is_checked = self._is_checked
         return twin
 
+    with_data = with_rows
+
     def data(self) -> Any:
-        return self.rows
+        return self._data
+
+    def blank(self) -> "FunctionLoss":
+        twin = copy.copy(self)
+        twin.rows = NO_ROWS
+        return twin
 
     def observed(self) -> dict[str, Array]:
-        columns = {} if self.rows is None else rows.columns(self.rows)
+        columns = {} if self._data is None else rows.columns(self._data)
         return {str(name): column for name, column in columns.items()}
 
     def losses(self, values: Values, start: int, stop: int) -> Array:
-        size = count(values)
-        out = np.empty((stop - start, size))
+        nodes = count(values)
+        out = np.empty((stop - start, nodes))
         cells = _CALL_VALUES // max(self.prior.dimensions, 8)
-        height = min(stop - start, max(cells // size, 256))
+        height = min(stop - start, max(cells // nodes, _FEWEST_ROWS_A_CALL))
         width = max(cells // height, 1)
         for top in range(start, stop, height):
             bottom = min(top + height, stop)
-            for left in range(0, size, width):
+            for left in range(0, nodes, width):
                 part = out[top - start : bottom - start, left : left + width]
                 self._fill(part, values, left, top)
-        if not self._vetted and size:
+        if not self._is_checked and nodes:
             self._require_separate_cells(values)
-            self._vetted = self.rounds > 1 and size > 1
+            self._is_checked = len(self.rows) > 1 and nodes > 1
         return out
 
     def _require_separate_cells(self, values: Values) -> None:
         """Rows and nodes come in blocks of any size, so a loss must not depend on the block."""
-        whole = np.empty((min(self.rounds, 12), min(count(values), 20)))
-        top, left = len(whole) // 2, whole.shape[1] // 2
+        whole = np.empty((min(len(self.rows), _CHECKED_ROWS), min(count(values), _CHECKED_NODES)))
+        top = whole.shape[0] // 2
+        left = whole.shape[1] // 2
         corner = np.empty_like(whole[top:, left:])
         self._fill(whole, values, 0, 0)
         self._fill(corner, values, left, top)
@@ -88,7 +99,7 @@ class FunctionLoss(LossModel):
         if differs.any():
             t, node = np.argwhere(differs)[0]
             raise ValueError(
-                f"The loss of {self.round_name(top + t)} for {self.node_name(values, left + node)} "
+                f"The loss of {self.rows.name(top + t)} for {describe(values, left + node)} "
                 f"was {whole[top + t, left + node]:.4g} in one call and {corner[t, node]:.4g} in "
                 "another. It must depend on that row and that value alone: no len(rows), no mean "
                 "or lag over rows or nodes, and no random draws. Prepare such things in the data."
@@ -98,9 +109,10 @@ class FunctionLoss(LossModel):
         height, width = out.shape
         if height == width > 1:  # In a square, a transposed result would pass for a right one.
             self._fill(out[:1], values, left, top)
-            return self._fill(out[1:], values, left, top + 1)
+            self._fill(out[1:], values, left, top + 1)
+            return
         theta = each(values, lambda array: array[left : left + width].copy())
-        block = None if self.rows is None else rows.cut(self.rows, top, top + height)
+        block = None if self._data is None else rows.cut(self._data, top, top + height)
         try:
             with np.errstate(all="ignore"):
                 result = np.asarray(self.loss(theta, block))
@@ -110,7 +122,8 @@ class FunctionLoss(LossModel):
                 'must return (rows, nodes). A column of rows is np.asarray(rows["x"])[:, None].'
             )
             raise
-        if result.shape != out.shape and (block is not None or result.shape != (width,)):
+        is_one_round = block is None and result.shape == (width,)
+        if result.shape != out.shape and not is_one_round:
             raise ValueError(
                 f"loss(theta, rows) must return shape (rows, nodes) = {out.shape}, and it "
                 f"returned {result.shape}. Put the rows on the first axis, as in "

@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from gposterior._core.rows import Rows
 from gposterior._core.types import Array
-from gposterior._models.base import LossModel, Prior
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.function import FunctionLoss
+from gposterior._models.prior import Prior
+from gposterior._models.protocols import HasPrior, Losses
 from gposterior._models.scipy_prior import ScipyPrior
 from gposterior._models.table import Table
 
@@ -34,7 +38,7 @@ class Problem:
     def __init__(self, prior: Any, loss: Callable[[Any, Any], Any], data: Any = None) -> None:
         if not callable(loss):
             raise TypeError(f"loss must be a function loss(theta, rows), not {loss!r}.")
-        self._model: LossModel = FunctionLoss(ScipyPrior(prior), loss, data)
+        self._model = Evaluator.of(FunctionLoss(ScipyPrior(prior), loss, data))
 
     @classmethod
     def from_pymc(cls, model: Any, loss: str | Sequence[str] | None = None) -> "Problem":
@@ -55,15 +59,14 @@ class Problem:
         if not is_model(model):
             raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
         problem = cls.__new__(cls)
-        problem._model = _read(model, [loss] if isinstance(loss, str) else loss)
+        problem._model = Evaluator.of(_read(model, [loss] if isinstance(loss, str) else loss))
         return problem
 
     def __repr__(self) -> str:
-        dimensions = self._model.prior.dimensions if self._model.prior else 0
-        return f"Problem(parameters={dimensions}, rounds={self._model.rounds})"
+        return f"Problem(parameters={self._model.dimensions}, rounds={self._model.rounds})"
 
 
-def _read(model: Any, loss: Sequence[str] | None) -> LossModel:
+def _read(model: Any, loss: Sequence[str] | None) -> Losses:
     if isinstance(model, sys.modules["pymc"].Model):
         from gposterior._models.pymc.reading import read_model
 
@@ -78,16 +81,27 @@ def is_model(candidate: Any) -> bool:
     return any(library and isinstance(candidate, library.Model) for library in libraries)
 
 
-def as_loss_model(problem: Any) -> LossModel:
-    if isinstance(problem, LossModel):
-        return problem
+def as_model(problem: Any) -> Evaluator:
+    """Whatever a user may pass as a problem."""
     if is_model(problem):
         problem = Problem.from_pymc(problem)
     if isinstance(problem, Problem):
-        return problem._model.for_call()
-    if hasattr(problem, "posterior") and not (
-        hasattr(problem, "shape") or hasattr(problem, "columns")
-    ):
+        model = problem._model
+        # A function's closure may have changed, so it must travel to workers anew.
+        return replace(model) if isinstance(model.source, FunctionLoss) else model
+    if _is_source(problem):
+        return Evaluator.of(problem)
+    _refuse_mistaken(problem)
+    return Evaluator.of(Table(problem))
+
+
+def _is_source(candidate: object) -> bool:
+    return isinstance(candidate, Losses) and isinstance(candidate.rows, Rows)
+
+
+def _refuse_mistaken(problem: Any) -> None:
+    is_table = hasattr(problem, "shape") or hasattr(problem, "columns")
+    if hasattr(problem, "posterior") and not is_table:
         raise TypeError(
             f"This {type(problem).__name__} is a result. Pass the model or Problem that it came "
             "from. A PyMC model's trace can go with it, as nodes=trace."
@@ -95,16 +109,17 @@ def as_loss_model(problem: Any) -> LossModel:
     members = problem.values() if isinstance(problem, dict) else problem
     if isinstance(problem, dict | list | tuple) and is_continuous(next(iter(members), None)):
         raise TypeError("This takes one model. To weigh several against each other, use select.")
-    return Table(problem)
 
 
-def is_continuous(candidate: Any) -> bool:
-    return isinstance(candidate, Problem) or is_model(candidate)
+def is_continuous(candidate: object) -> bool:
+    if isinstance(candidate, Problem) or is_model(candidate):
+        return True
+    return _is_source(candidate) and isinstance(candidate, HasPrior)
 
 
 def as_prior(prior: Any) -> Prior:
     if is_continuous(prior):
-        prior = as_loss_model(prior).prior
+        prior = as_model(prior).prior
         assert prior
         return prior
     return ScipyPrior(prior)
@@ -114,12 +129,12 @@ def is_trace(candidate: Any) -> bool:
     return hasattr(getattr(candidate, "posterior", None), "data_vars")
 
 
-def trace_points(trace: Any, model: LossModel) -> Array:
+def trace_points(trace: Any, model: Evaluator) -> Array:
     """The draws of what `pm.sample`, nutpie or Bambi's `fit` returned, as unconstrained points."""
     if "pymc" in sys.modules:
-        from gposterior._models.pymc.model import ModelLoss
+        from gposterior._models.pymc.model import ModelLosses
         from gposterior._models.pymc.trace import points_of
 
-        if isinstance(model, ModelLoss):
-            return points_of(trace, model)
+        if isinstance(model.source, ModelLosses):
+            return points_of(trace, model.source)
     raise TypeError("nodes= takes a trace only for a PyMC or Bambi model.")

@@ -9,8 +9,8 @@ import numpy as np
 from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
-from gposterior._models.base import Prior
 from gposterior._models.bijectors import bijector_of, is_discrete
+from gposterior._models.prior import Prior
 
 
 def _log_density(prior: Any, values: Array) -> Array:

@@ -1,67 +1,74 @@
 """Classes side by side, as one table whose columns are all their nodes."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from gposterior._core.loss import Loss
+from gposterior._core.rows import Rows
 from gposterior._core.types import Array, Spans, Values, count, take
-from gposterior._models.base import LossModel
+from gposterior._core.vectors.totals import Totals
+from gposterior._models.evaluator import Evaluator
 
 
-class Union(LossModel):
-    def __init__(self, parts: Sequence[LossModel], values: Sequence[Values]) -> None:
-        self.parts, self.values = parts, values
-        self.rounds = parts[0].rounds
-        labelled = (x.labels for x in parts if not x.labels.equals(pd.RangeIndex(self.rounds)))
-        self.labels = next(labelled, parts[0].labels)
-        self.no_rounds = next((x.no_rounds for x in parts if x.no_rounds), None)
-        self.edges = np.cumsum([0, *map(count, values)])
-        self.block_cells = max(x.block_cells for x in parts)
+class SideBySide:
+    """The classes have their own nodes, so it takes no notice of the values that it is given."""
+
+    is_compiled = False
+
+    def __init__(self, models: Sequence[Evaluator], values: Sequence[Values]) -> None:
+        self.classes = list(zip(models, values, strict=True))
+        positions = pd.RangeIndex(models[0].rounds)
+        labels = (x.rows.labels for x in models if not x.rows.labels.equals(positions))
+        reasons = (x.rows.why_unordered for x in models if x.rows.why_unordered)
+        self.rows = Rows(next(labels, models[0].rows.labels), why_unordered=next(reasons, None))
 
     def losses(self, values: Values, start: int, stop: int) -> Array:
         return self.at(values)(start, stop)
 
     def at(self, values: Values) -> Spans:
-        parts = [(x, own, x.at(own)) for x, own in zip(self.parts, self.values, strict=True)]
-        return lambda a, b: np.hstack([x.block(own, a, b, spans).losses for x, own, spans in parts])
+        prepared = [(model, own, model.at(own)) for model, own in self.classes]
 
-    def under(self, robustness: float | None) -> LossModel:
-        twin = Union([x.under(robustness) for x in self.parts], self.values)
-        twin.robustness = robustness
-        return twin
+        def spans(start: int, stop: int) -> Array:
+            blocks = [model.block(own, start, stop, at) for model, own, at in prepared]
+            return np.hstack([block.losses for block in blocks])
+
+        return spans
+
+    def add_up(self, values: Values, totals: Totals, doing: str | None) -> bool:
+        return False
+
+    def for_brief_use(self) -> "SideBySide":
+        return self
+
+    def block_rows(self, nodes: int) -> int:
+        return max(model.block_rows(nodes) for model, _ in self.classes)
+
+    def is_density(self, values: Values) -> bool:
+        return all(model.is_density(take(own, slice(-2, None))) for model, own in self.classes)
+
+
+class Union(Evaluator):
+    source: SideBySide
+
+    def under(self, loss: Loss) -> Evaluator:
+        models = [model.under(loss) for model, _ in self.source.classes]
+        source = SideBySide(models, [values for _, values in self.source.classes])
+        return replace(self, source=source, loss=loss.unclipped)
+
+    @property
+    def is_worth_sending(self) -> bool:
+        return any(model.is_worth_sending for model, _ in self.source.classes)
 
     def at_nodes(self, values: Values, nodes: Array) -> Array:
         """`nodes` is sorted."""
-        shares = np.split(nodes, np.searchsorted(nodes, self.edges[1:-1]))
-        return np.hstack(
-            [
-                model.at_nodes(own, chosen - first)
-                for model, own, chosen, first in zip(
-                    self.parts, self.values, shares, self.edges, strict=False
-                )
-                if len(chosen)
-            ]
-        )
-
-    def is_density(self, values: Values) -> bool:
-        return all(
-            part.is_density(take(own, slice(-2, None)))
-            for part, own in zip(self.parts, self.values, strict=True)
-        )
-
-    def with_rows(self, rows: Any) -> LossModel:
-        raise TypeError("New rows belong to one class: use selection.posterior(label).")
-
-    def blocks(
-        self,
-        values: Values,
-        start: int = 0,
-        stop: int | None = None,
-        executor: Executor | None = None,
-    ) -> Any:
-        return super().blocks(
-            values, start, stop, executor if any(x.prior for x in self.parts) else None
-        )
+        columns = []
+        first = 0
+        for model, own in self.source.classes:
+            chosen = nodes[(first <= nodes) & (nodes < first + count(own))]
+            if len(chosen):
+                columns.append(model.at_nodes(own, chosen - first))
+            first += count(own)
+        return np.hstack(columns)

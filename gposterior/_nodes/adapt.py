@@ -11,8 +11,9 @@ from gposterior._core.loss import RAW
 from gposterior._core.types import Seed, take
 from gposterior._files.encoding import alike
 from gposterior._methods.strategy import BAYES, Strategy
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.table import Table
+from gposterior._models.variables import listed_nodes, require_matching_nodes
 from gposterior._nodes import flat, ranges, robust
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
@@ -24,7 +25,7 @@ Prepared = tuple[NodeLosses, list[Strategy]]
 
 
 def prepared(
-    model: LossModel,
+    model: Evaluator,
     strategies: Sequence[Strategy],
     nodes: Any,
     random_seed: Seed,
@@ -48,22 +49,24 @@ def prepared(
             "A table's nodes are its columns, so a budget or a trace does not apply. To give the "
             "experts prior masses, pass gpo.Nodes(values, log_mass)."
         )
-    return settled(NodeLosses(model, experts(model.listed()[1]), executor), [*strategies, scoring])
+    return settled(
+        NodeLosses(model, experts(listed_nodes(model)[1]), executor), [*strategies, scoring]
+    )
 
 
-def require_within_limits(model: LossModel, nodes: Any) -> None:
+def require_within_limits(model: Evaluator, nodes: Any) -> None:
     """Before anything is computed whose size grows with the parameters."""
     if model.prior and not isinstance(nodes, NodeSet):
         dimensions = model.prior.dimensions
         arguments.whole_number(dimensions, "The number of parameters", 0, arguments.MAX_DIMENSIONS)
 
 
-def require_playable(model: LossModel, strategy: Strategy) -> None:
-    model.under(strategy.robustness)
+def require_playable(model: Evaluator, strategy: Strategy) -> None:
+    model.under(strategy.loss)
     flat.require_allowed(model, strategy)
     if model.prior and strategy.needs_rows:
         where = "".join(f" on class {label!r}" for label in model.class_label)
-        model.require_rounds(f"{strategy.name} at this rate{where}")
+        model.rows.require_order(f"{strategy.name} at this rate{where}")
 
 
 def settled(on_nodes: NodeLosses, strategies: Sequence[Strategy]) -> Prepared:
@@ -75,7 +78,7 @@ def settled(on_nodes: NodeLosses, strategies: Sequence[Strategy]) -> Prepared:
     if not any(x.auto_range and not x.loss_range for x in strategies):
         return on_nodes, strategies
     auto = ranges.auto_range(on_nodes)
-    return on_nodes, [x if x.robustness else x.given(auto) for x in strategies]
+    return on_nodes, [x.given(auto) if x.loss.unclipped == RAW else x for x in strategies]
 
 
 def adapted(
@@ -110,23 +113,24 @@ def adapted(
 
 def on_ladder(ladder: Ladder) -> NodeLosses:
     classes = [
-        NodeLosses(x.on_workers(None), ladder.nodes(k), ladder.executor)
+        NodeLosses(replace(x, workers=None) if x.workers else x, ladder.nodes(k), ladder.executor)
         for k, x in enumerate(ladder.models)
     ]
     is_union = bool(ladder.models[0].class_label)
     return NodeLosses.joint(classes, ladder.log_prior) if is_union else classes[0]
 
 
-def on_given(model: LossModel, nodes: NodeSet, executor: Executor | None = None) -> NodeLosses:
+def on_given(model: Evaluator, nodes: NodeSet, executor: Executor | None = None) -> NodeLosses:
     """On a user's nodes, which may have been made for something else."""
-    model.require_fit(nodes.values)
-    if isinstance(model, Table) and (labels := nodes.provenance.labels) is not None:
+    require_matching_nodes(model, nodes.values)
+    if isinstance(model.source, Table) and (labels := nodes.provenance.labels) is not None:
         order = labelled.order(labels, model.experts, "The nodes and the table's experts")
         if not isinstance(order, slice):
             origin = replace(nodes.provenance, labels=labels[order])
             values = nodes.values if origin.kind == "experts" else take(nodes.values, order)
             nodes = NodeSet(values, nodes.log_mass[order], origin)
-        model = model if labelled.has_labels(model.experts) else model.with_experts(labels[order])
+        if not labelled.has_labels(model.experts):
+            model = replace(model, source=model.source.with_experts(labels[order]))
     on_nodes, adaptation = NodeLosses(model, nodes, executor), nodes.provenance.adaptation
     if is_other_prior(nodes.provenance.prior, model.prior):
         on_nodes.diagnostics.append(diagnostic("other_prior"))

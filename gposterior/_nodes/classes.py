@@ -4,8 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gposterior._core.loss import Loss
 from gposterior._core.types import Array, Spans, Values, count, extended, named, take
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.variables import listed_nodes
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
 from gposterior._smc.hint import Hint
 from gposterior._smc.sampler import Sampler
@@ -22,17 +24,19 @@ class _Window(NamedTuple):
 class ClassNodes:
     """Nodes that never change: the experts of a table, or a class with no parameters."""
 
-    def __init__(self, model: LossModel) -> None:
-        self.model, self._windows = model, dict[float | None, _Window]()
+    def __init__(self, model: Evaluator) -> None:
+        self.model, self._windows = model, dict[Loss, _Window]()
         self._values: Values | None
-        self._values, self._size = (None, 0) if isinstance(self, SampledNodes) else model.listed()
+        self._values, self._size = (
+            (None, 0) if isinstance(self, SampledNodes) else listed_nodes(model)
+        )
         self._known: dict[Prefix, Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """The model travels to workers apart from it, and only once."""
         return {**self.__dict__, "model": None, "_windows": {}}
 
-    def attach(self, model: LossModel) -> None:
+    def attach(self, model: Evaluator) -> None:
         self.model = model
 
     def copy(self) -> Self:
@@ -65,10 +69,10 @@ class ClassNodes:
         self._known.pop(prefix, None)
         self._known = dict([*self._known.items(), (prefix, totals)][-_KEPT_TOTALS:])
 
-    def rows(self, start: int, stop: int, robustness: float | None) -> Array:
+    def rows(self, start: int, stop: int, loss: Loss) -> Array:
         """Losses from a window of rows that moves forward, and widens as nodes are added."""
-        first, window, spans = self._windows.get(robustness, (0, np.empty((0, 0)), None))
-        model, has_grown = self.model.under(robustness), window.shape[1] < self.size
+        first, window, spans = self._windows.get(loss, (0, np.empty((0, 0)), None))
+        model, has_grown = self.model.under(loss), window.shape[1] < self.size
         if not first <= start < stop <= first + len(window):
             end = max(stop, min(start + model.block_rows(self.size * 4), model.rounds))
             spans = spans if spans and not has_grown else model.at(self.values)
@@ -77,7 +81,7 @@ class ClassNodes:
             new = take(self.values, slice(window.shape[1], None))
             added = model.block(new, start, first + len(window)).losses
             first, window, spans = start, np.hstack([window[start - first :], added]), None
-        self._windows[robustness] = _Window(first, window, spans)
+        self._windows[loss] = _Window(first, window, spans)
         return window[start - first : stop - first]
 
 
@@ -85,7 +89,7 @@ class SampledNodes(ClassNodes):
     """The particles of a sampler's pool, which grows."""
 
     def __init__(
-        self, model: LossModel, targets: LossTargets, sampler: Sampler, hint: Hint | None
+        self, model: Evaluator, targets: LossTargets, sampler: Sampler, hint: Hint | None
     ) -> None:
         super().__init__(model)
         self.targets, self.sampler = targets, sampler
@@ -94,7 +98,7 @@ class SampledNodes(ClassNodes):
         """A search for a node with a finite loss has failed."""
         self.was_searched = False
 
-    def attach(self, model: LossModel) -> None:
+    def attach(self, model: Evaluator) -> None:
         self.model = self.targets.model = model
 
     def copy(self) -> Self:

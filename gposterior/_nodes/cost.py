@@ -6,12 +6,13 @@ one the replicates stay here, and each evaluation is cut up for as many workers 
 
 import time
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
 from gposterior._core.parallel.workers import Workers
 from gposterior._core.types import count, take
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 
 _COSTLY = 2e-7
 """Seconds for one row at one node: about what it takes to send the answer back."""
@@ -19,7 +20,7 @@ _NODES, _ROWS = 256, 256
 _LONG_ENOUGH = 0.02
 
 
-def spread_if_costly(model: LossModel, executor: Executor) -> LossModel:
+def spread_if_costly(model: Evaluator, executor: Executor) -> Evaluator:
     if not (model.prior and model.prior.dimensions and model.rounds) or model.is_compiled:
         return model
     points = model.prior.draw(_NODES, np.random.default_rng(0))
@@ -32,4 +33,4 @@ def spread_if_costly(model: LossModel, executor: Executor) -> LossModel:
         if size > 2 and elapsed > _LONG_ENOUGH:  # The first call may have compiled something.
             break
     is_costly = seconds > _COSTLY and seconds * model.rounds * _NODES > _LONG_ENOUGH / 4
-    return model.on_workers(Workers(executor, seconds)) if is_costly else model
+    return replace(model, workers=Workers(executor, seconds)) if is_costly else model

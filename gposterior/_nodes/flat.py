@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gposterior._core.loss import RAW
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._nodes.targets import Prefix
 from gposterior._smc import schedule
 from gposterior._smc.sampler import ImproperTarget, Sampler
@@ -20,11 +21,15 @@ PROPER_PRIOR = "Use a wide proper one, such as pm.Normal(0, 100) or pm.HalfNorma
 
 
 def allows(strategy: Strategy) -> bool:
-    has_range = bool(strategy.loss_range or strategy.auto_range or strategy.robustness)
+    has_range = bool(strategy.loss_range or strategy.auto_range or strategy.loss != RAW)
     return strategy.method in ("bayes", "hedge") and not (has_range or strategy.needs_rows)
 
 
-def require_proper(model: LossModel, what: str) -> None:
+def is_flat(model: Evaluator) -> bool:
+    return bool(model.prior and not model.prior.is_proper)
+
+
+def require_proper(model: Evaluator, what: str) -> None:
     if model.prior and model.prior.flat:
         names = ", ".join(map(repr, model.prior.flat))
         raise ValueError(
@@ -32,7 +37,7 @@ def require_proper(model: LossModel, what: str) -> None:
         )
 
 
-def require_allowed(model: LossModel, strategy: Strategy) -> None:
+def require_allowed(model: Evaluator, strategy: Strategy) -> None:
     if strategy.robustness:
         require_proper(model, "robustness, whose loss has a ceiling,")
     if not allows(strategy):
@@ -41,7 +46,7 @@ def require_allowed(model: LossModel, strategy: Strategy) -> None:
 
 
 @contextmanager
-def refusing_improper(model: LossModel) -> Iterator[None]:
+def refusing_improper(model: Evaluator) -> Iterator[None]:
     try:
         yield
     except ImproperTarget:

@@ -19,8 +19,9 @@ from gposterior._core.types import Array, join
 from gposterior._core.vectors.weights import normalised
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.problem import is_trace, trace_points
+from gposterior._models.protocols import HasGradient
 from gposterior._nodes.classes import SampledNodes
 from gposterior._nodes.cost import spread_if_costly
 from gposterior._nodes.nodeset import Adaptation, Kind, NodeSet, Provenance
@@ -51,7 +52,7 @@ def _advance(
     log_prior: Array,
     job: Callable[..., None],
     arguments: tuple[Any, ...],
-    *models: LossModel,
+    *models: Evaluator,
 ) -> Replicate:
     with one_blas_thread():
         replicate.attach(models, log_prior)
@@ -60,7 +61,7 @@ def _advance(
 
 
 def _has_path(strategies: Sequence[Strategy]) -> bool:
-    return any(x.needs_rows or x.auto_range or x.robustness for x in strategies)
+    return any(x.needs_rows or x.auto_range or x.loss.unclipped != RAW for x in strategies)
 
 
 class Ladder:
@@ -87,14 +88,14 @@ class Ladder:
             for _ in range(settings.replicates)
         ]
         self.rng = arguments.child(rng)
-        self.models: list[LossModel] = []
+        self.models: list[Evaluator] = []
         self.log_prior = np.empty(0)
 
     @property
     def size(self) -> int:
         return sum(x.size for replicate in self.replicates for x in replicate.classes)
 
-    def add(self, model: LossModel, log_prior: Array | None = None) -> "Ladder":
+    def add(self, model: Evaluator, log_prior: Array | None = None) -> "Ladder":
         """Add a class. `log_prior` gives the masses of all the classes so far."""
         self.models.append(spread_if_costly(model, self.executor) if self.executor else model)
         self.log_prior = np.zeros(1) if log_prior is None else log_prior
@@ -147,21 +148,26 @@ class Ladder:
         pools = [own.sampler.pool for x in self.replicates for own in x.sampled]
         return np.concatenate([x.points for x in pools]) if pools else np.empty((0, 0))
 
-    def _has_gradients(self, model: LossModel, has_path: bool) -> bool:
+    def _has_gradients(self, model: Evaluator, has_path: bool) -> bool:
         if not (prior := model.prior):
             return False
         low, high = self.settings.gradient_dimensions
         least = low if prior.has_hierarchy or has_path else high
         report("Compiling")
-        wanted = bool(prior.flat) or (~prior.discrete).sum() > least
-        if wanted and model.gradient(np.empty(0), np.empty(0), None):
+        wanted = not prior.is_proper or (~prior.discrete).sum() > least
+        source = model.source
+        if (
+            wanted
+            and isinstance(source, HasGradient)
+            and source.gradient(np.empty(0), np.empty(0), None)
+        ):
             return True
         what = "Without gradients, the number of parameters"
         arguments.whole_number(prior.dimensions, what, 0, arguments.MAX_PLAIN_DIMENSIONS)
         return False
 
     @one_blas_thread()
-    def _plan(self, model: LossModel, strategies: Sequence[Strategy], gradients: bool) -> Plan:
+    def _plan(self, model: Evaluator, strategies: Sequence[Strategy], gradients: bool) -> Plan:
         """A trace adds starts to the search for modes, and may give a hint. It replaces no rung."""
         trace = None if self.trace is None else trace_points(self.trace, model)
         if not (model.prior and model.rounds and model.prior.dimensions):
@@ -196,7 +202,7 @@ class Ladder:
             ]
             side_by_side(jobs, mostly_waiting=is_spread)
             return
-        parcels = [model.parcel() for model in self.models]
+        parcels = [model.parcel for model in self.models]
         wrapped = Parcel(arguments)  # Parcels can hold users' lambdas, which plain pickle cannot.
         tasks = [(x, self.log_prior, job, wrapped, *parcels) for x in self.replicates]
         for at, replicate in enumerate(spread(self.executor, _advance, tasks)):
@@ -235,7 +241,7 @@ class Ladder:
         origin = Provenance(
             "adapted", groups, prior_probe(prior), prior.diagnostics(), adaptation, flat=prior.flat
         )
-        if prior.flat:  # No replicate's masses have a sum to be scaled by.
+        if not prior.is_proper:  # No replicate's masses have a sum to be scaled by.
             log_mass = normalised(-np.concatenate([x.log_mixture for x in pools]))
         else:
             log_mass = np.concatenate([x.log_mass() for x in pools]) - math.log(len(pools))

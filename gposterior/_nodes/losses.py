@@ -12,14 +12,16 @@ from gposterior._core.diagnostics import Diagnostic
 from gposterior._core.loss import Loss, LossRange
 from gposterior._core.progress import report
 from gposterior._core.types import Array
+from gposterior._core.units import RowLosses
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._core.vectors.weights import log_sum, normalised
 from gposterior._methods.loop import play
 from gposterior._methods.player import Player, RoundError
 from gposterior._methods.strategy import BAYES, Strategy
-from gposterior._models.base import LossModel
-from gposterior._models.union import Union
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import MayBeUndefined
+from gposterior._models.union import SideBySide, Union
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._nodes.undefined import note_on_undefined
 from gposterior._nodes.union import numbered_union
@@ -28,29 +30,34 @@ from gposterior._nodes.union import numbered_union
 class NodeLosses:
     def __init__(
         self,
-        model: LossModel,
+        model: Evaluator,
         nodes: NodeSet,
         executor: Executor | None = None,
         classes: Sequence["NodeLosses"] = (),
     ) -> None:
         self.model, self.nodes, self.executor, self.classes = model, nodes, executor, classes
         left = nodes.totals.get(model.identity, {}).items()
-        self.known = {x.loss_range: y for x, y in left if x.robustness == model.robustness}
+        self.known = {x.loss_range: y for x, y in left if x.unclipped == model.loss}
         """Total losses, by the range that they were clipped to."""
         self.diagnostics: list[Diagnostic] = list(nodes.provenance.diagnostics)
-        self._variants = {model.robustness: self}
+        self._variants = {model.loss: self}
 
-    def under(self, robustness: float | None) -> "NodeLosses":
-        """The density power loss at the same nodes, or for None the problem's own."""
-        if robustness not in self._variants:
-            classes = [x.under(robustness) for x in self.classes]
-            twin = NodeLosses(self.model.under(robustness), self.nodes, self.executor, classes)
-            twin._variants, self._variants[robustness] = self._variants, twin
-        return self._variants[robustness]
+    def under(self, loss: Loss) -> "NodeLosses":
+        """That loss of the same problem, before any clipping, at the same nodes."""
+        loss = loss.unclipped
+        if loss not in self._variants:
+            classes = [x.under(loss) for x in self.classes]
+            twin = NodeLosses(self.model.under(loss), self.nodes, self.executor, classes)
+            twin._variants = self._variants
+            self._variants[loss] = twin
+        return self._variants[loss]
+
+    def row_losses(self, loss: Loss) -> RowLosses:
+        return self.model.row_losses(self.nodes.values, loss)
 
     @classmethod
     def joint(cls, classes: Sequence["NodeLosses"], log_prior: Array) -> "NodeLosses":
-        model = Union([x.model for x in classes], [x.nodes.values for x in classes])
+        model = Union.of(SideBySide([x.model for x in classes], [x.nodes.values for x in classes]))
         nodes = numbered_union([x.nodes for x in classes], log_prior)
         return cls(model, nodes, classes[0].executor, classes)
 
@@ -79,7 +86,7 @@ class NodeLosses:
         if not self.classes:
             return 0, self
         scores = [
-            (bool(own.model.prior and own.model.prior.dimensions), log_sum(log_weights[part]))
+            (bool(own.model.dimensions), log_sum(log_weights[part]))
             for own, part in zip(self.classes, self.parts, strict=True)
         ]
         place = scores.index(max(scores))
@@ -105,15 +112,15 @@ class NodeLosses:
         return [totals.at(totals.rounds, clip) for clip in clips]
 
     def totals_of(self, loss: Loss) -> Array:
-        return self.under(loss.robustness).totals(loss.loss_range)
+        return self.under(loss).totals(loss.loss_range)
 
     def player(self, strategy: Strategy) -> Player:
         return strategy.player(self.nodes.log_mass, self.finite)
 
     def play(self, strategy: Strategy, *, paying: bool) -> tuple[Player, Array]:
         """The player after the last round, and what it paid, from one pass over the losses."""
-        if strategy.robustness != self.model.robustness:
-            return self.under(strategy.robustness).play(strategy, paying=paying)
+        if strategy.loss.unclipped != self.model.loss:
+            return self.under(strategy.loss).play(strategy, paying=paying)
         player, paid = self.player(strategy), []
         raw = np.zeros(len(self.nodes)) if strategy.loss_range and None not in self.known else None
         for block in self.blocks("Playing the rounds"):
@@ -156,7 +163,8 @@ class NodeLosses:
     @cached_property
     def notes(self) -> list[str]:
         """On where the model is undefined. Asking for them raises an error if that matters."""
-        if not (self.model.may_be_undefined and self.model.rounds and self.has_bayes):
+        may_be_undefined = isinstance(self.model.source, MayBeUndefined)
+        if not (may_be_undefined and self.model.rounds and self.has_bayes):
             return []
         return note_on_undefined(self.model, self.nodes, self.totals(None), np.exp(self.bayes))
 

@@ -12,7 +12,7 @@ from gposterior._core.types import Array, Eta, RangeArgument, Seed, Values, each
 from gposterior._files import archive
 from gposterior._files.registry import Request, opens
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_loss_model, as_prior
+from gposterior._models.problem import as_model, as_prior
 from gposterior._nodes import quadrature, saving
 from gposterior._nodes.adapt import adapted
 from gposterior._nodes.ladder import Ladder
@@ -140,7 +140,7 @@ class Nodes:
             ...  for eta in (1, 4)]
             [1.0, 1.6]
         """
-        strategy, model = Strategy.of(method, eta, loss_range), as_loss_model(problem)
+        strategy, model = Strategy.of(method, eta, loss_range), as_model(problem)
         if not model.prior:
             raise TypeError(
                 "Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns."
@@ -207,7 +207,7 @@ def unwrapped(argument: Any) -> Any:
 def _opened(saved: dict[str, Any], request: Request) -> Nodes:
     nodes = saving.unpack(saved)
     if request.problem is not None:
-        model = as_loss_model(request.problem)
+        model = as_model(request.problem)
         adaptation = nodes.provenance.adaptation
         require_same_problem(
             model, nodes, adaptation.losses if adaptation and model.prior else None

@@ -63,6 +63,11 @@ class NodeSet:
     def __len__(self) -> int:
         return len(self.log_mass)
 
+    @property
+    def has_scale(self) -> bool:
+        """Whether the masses stand for a proper prior. Without that there is no evidence or KL."""
+        return not self.provenance.flat
+
     def no_floor(self, key: str) -> int:
         adaptation = self.provenance.adaptation
         return adaptation.no_floor.get(key, 0) if adaptation else 0

@@ -4,7 +4,9 @@ import numpy as np
 
 from gposterior._core.types import Array, Values, count, named, take
 from gposterior._files.encoding import alike
-from gposterior._models.base import LossModel, Prior
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.prior import Prior
+from gposterior._models.variables import require_matching_nodes
 from gposterior._nodes.nodeset import NodeSet
 
 _PROBED_NODES = 48
@@ -17,7 +19,7 @@ def prior_probe(prior: Prior) -> Array:
     return np.concatenate([[hasattr(prior, "bijectors")], log_prior, *arrays], dtype=float)
 
 
-def loss_probe(model: LossModel, values: Values) -> Array:
+def loss_probe(model: Evaluator, values: Values) -> Array:
     """The total loss at a few nodes, and a total that depends on the order of the rows."""
     some = take(values, np.unique(np.linspace(0, count(values) - 1, _PROBED_NODES).astype(int)))
     probe, start = np.zeros((2, count(some))), 0
@@ -35,9 +37,9 @@ def is_other_prior(probe: Array | None, prior: Prior | None) -> bool:
     return bool(other[0] == probe[0]) and not alike(probe, other)
 
 
-def require_same_problem(model: LossModel, nodes: NodeSet, losses: Array | None) -> None:
+def require_same_problem(model: Evaluator, nodes: NodeSet, losses: Array | None) -> None:
     """For what was loaded from a file. `losses` is a `loss_probe`."""
-    model.require_fit(nodes.values)
+    require_matching_nodes(model, nodes.values)
     if is_other_prior(nodes.provenance.prior, model.prior):
         raise ValueError("The problem's prior is not the one that it was saved with.")
     if losses is not None and not alike(losses, loss_probe(model, nodes.values)):

@@ -11,9 +11,10 @@ from scipy import special
 from gposterior._core import arguments, labelled
 from gposterior._core.types import Array, Values, each, named
 from gposterior._core.vectors.weights import normalised
-from gposterior._models.base import Prior
 from gposterior._models.bijectors import Bijector
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.function import FunctionLoss
+from gposterior._models.prior import Prior
 from gposterior._models.scipy_prior import ScipyPrior
 from gposterior._nodes.nodeset import Kind, NodeSet, Provenance
 from gposterior._nodes.probes import prior_probe
@@ -37,14 +38,16 @@ def _sampled(prior: Prior, values: Values, size: int) -> NodeSet:
 
 def sample(prior: Prior, size: int, rng: np.random.Generator) -> NodeSet:
     arguments.node_count(size, prior.dimensions, "The sample")
-    if prior.flat:
+    if not prior.is_proper:
         raise ValueError(f"The prior of {prior.flat} is flat, so it has no draws.")
     if prior.has_exact_draws():
         log_prior, values = prior.evaluate(prior.draw(size, rng))
         if log_prior.min() > -np.inf:
             return _sampled(prior, values, size)
     # Forward draws ignore constraints and Potentials, so these are the last rung of a ladder.
-    targets = LossTargets(FunctionLoss(prior, np.add, np.empty(0)), has_gradients=False)
+    targets = LossTargets(
+        Evaluator.of(FunctionLoss(prior, np.add, np.empty(0))), has_gradients=False
+    )
     schedule.begin(sampler := Sampler(targets, MOVES, SETTINGS, rng), _RUNG)
     schedule.climb(sampler, PRIOR, _RUNG, last := max(size, _RUNG))
     points = sampler.pool.points[-last:][rng.permutation(last)[:size]]

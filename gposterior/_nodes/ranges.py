@@ -5,7 +5,6 @@ A clipped log score is not proper, so a range that matters changes what is estim
 
 import numpy as np
 
-from gposterior._core.loss import Loss
 from gposterior._core.types import Array
 from gposterior._core.vectors.totals import Clip
 from gposterior._core.vectors.weights import resample, total_variation
@@ -57,7 +56,7 @@ def _ends_under(on_nodes: NodeLosses, weights: Array) -> tuple[float, float]:
 def _parameters(on_nodes: NodeLosses, eta: float) -> int:
     """How many the data determine: d for a regular model, and fewer in a hierarchy."""
     own = on_nodes.heaviest_class(on_nodes.tempered(on_nodes.totals(None), eta))[1]
-    if not (own.model.prior and own.model.prior.dimensions):
+    if not own.model.dimensions:
         return 1
-    loss = Loss(None, own.model.robustness)
+    loss = own.model.loss
     return max(round(determined_parameters(own, own.tempered(own.totals(None), eta), loss, eta)), 1)

@@ -14,7 +14,7 @@ from gposterior._core.types import Array
 from gposterior._core.vectors.weights import effective_size, expectation, log_sum, normalised
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._nodes import flat
 from gposterior._nodes.classes import ClassNodes, SampledNodes
 from gposterior._nodes.targets import LossTargets, Prefix
@@ -76,7 +76,7 @@ class Replicate:
     def sampled(self) -> list[SampledNodes]:
         return [x for x in self.classes if isinstance(x, SampledNodes)]
 
-    def attach(self, models: Sequence[LossModel], log_prior: Array) -> None:
+    def attach(self, models: Sequence[Evaluator], log_prior: Array) -> None:
         self.log_prior = log_prior
         for own, model in zip(self.classes, models, strict=False):
             own.attach(model)
@@ -97,8 +97,8 @@ class Replicate:
         size *= math.sqrt(settings.budget / SETTINGS.budget)
         return max(min(int(size), settings.largest_rung), 20)
 
-    def _start(self, model: LossModel, plan: Plan) -> ClassNodes:
-        if not (model.prior and model.prior.dimensions):
+    def _start(self, model: Evaluator, plan: Plan) -> ClassNodes:
+        if not model.dimensions:
             return ClassNodes(model)
         targets = LossTargets(model, plan.has_gradients)
         sampler = Sampler(targets, self.moves, self.settings, child(self.rng))
@@ -120,7 +120,7 @@ class Replicate:
         """Cover the terminal posteriors with a `share` of the budget, and the paths if `online`."""
         players, model = list(map(TrackedPlayer, strategies)), self.classes[0].model
         with flat.refusing_improper(model):
-            if model.prior and model.prior.flat:
+            if flat.is_flat(model):
                 self._begin_flat(players, online)
             self._sweep([x for x in players if online or x.player.needs_rows], online)
             for tracked in players:
@@ -179,10 +179,10 @@ class Replicate:
 
     def _due(self, players: list[TrackedPlayer], online: bool) -> Iterator[TrackedPlayer]:
         """Those whose weights of this round need nodes."""
-        prior = self.classes[0].model.prior
+        is_flat = flat.is_flat(self.classes[0].model)
         for tracked in players:
             t, strategy = tracked.player.rounds, tracked.strategy
-            is_early = bool(prior and prior.flat) and t <= self.improper[strategy.key]
+            is_early = is_flat and t <= self.improper[strategy.key]
             if (online or tracked.player.needs_path) and not (is_early or t < strategy.opening):
                 yield tracked
 

@@ -13,10 +13,10 @@ from scipy import optimize
 
 from gposterior._core.loss import Loss
 from gposterior._core.types import Array, each, take
+from gposterior._core.units import unit_moments
 from gposterior._core.vectors.weights import expectation, thinned
 from gposterior._methods.strategy import Strategy
 from gposterior._nodes.losses import NodeLosses
-from gposterior._nodes.units import unit_moments
 
 Refine = Callable[[Sequence[Strategy], float], NodeLosses]
 """Covers the strategies with a share of the budget, and gives the nodes as they then are."""
@@ -39,7 +39,7 @@ def determined_parameters(
         return found if x.dtype.kind == "f" else found.round().astype(x.dtype)
 
     at_mean = each(take(on_nodes.nodes.values, nodes), centre)
-    blocks = model.under(loss.robustness).blocks(at_mean)
+    blocks = model.under(loss).blocks(at_mean)
     found = 2 * (mean - eta * sum(float(x.losses_on(loss.loss_range).sum()) for x in blocks))
     by_variance = 2 * expectation(weights, (totals - mean) ** 2)
     is_sound = found > by_variance / 4  # The mean of several modes is no estimate.
@@ -63,11 +63,8 @@ def sandwich_rate(
         if sizes.get(eta) != len(on_nodes.nodes):  # A sum stands until nodes are added.
             log_weights = on_nodes.tempered(on_nodes.totals_of(strategy.loss), eta)
             draws = thinned(np.exp(log_weights), DRAWS)
-            moments = unit_moments(
-                on_nodes.model, strategy.loss, on_nodes.nodes.values, *draws, clusters
-            )
-            variances = moments[1]
-            if clusters is None and (counts := on_nodes.model.counts()) is not None:
+            variances = unit_moments(on_nodes.row_losses(strategy.loss), *draws, clusters).variance
+            if clusters is None and (counts := on_nodes.model.rows.counts) is not None:
                 variances = variances / np.maximum(counts, 1)  # Each copy of a row is a unit.
             sums[eta] = eta**2 * float(variances.sum())
             sizes[eta] = len(on_nodes.nodes)

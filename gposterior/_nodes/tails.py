@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gposterior._core.types import Array, take
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 
 _LINES, _AXES_OF_A_VARIABLE = 3, 8
 _RADII = 2.0 ** (np.arange(-2, 64) / 2)
@@ -20,10 +20,10 @@ _LEVEL = -0.01
 """A log integrand that changes by more than this from one radius to the next is not falling."""
 
 
-def divergent_variable(model: LossModel, t: int, rate: float) -> str | None:
+def divergent_variable(model: Evaluator, t: int, rate: float) -> str | None:
     """The variable whose tail makes round t's loss have no mean under ν exp(-rate × past loss)."""
     prior = model.prior
-    if not (prior and prior.dimensions) or prior.flat:
+    if not (prior and prior.dimensions and prior.is_proper):
         return None
     for name, points in _lines(model):
         log_prior, values = prior.evaluate(points)
@@ -33,7 +33,7 @@ def divergent_variable(model: LossModel, t: int, rate: float) -> str | None:
             continue
         losses = np.full((t + 1, len(points)), np.nan)
         try:
-            losses[:, near] = model.losses(take(values, near), 0, t + 1)
+            losses[:, near] = model.at(take(values, near))(0, t + 1)
         except (ValueError, ArithmeticError):  # A loss need not work so far out.
             continue
         with np.errstate(all="ignore"):
@@ -45,7 +45,7 @@ def divergent_variable(model: LossModel, t: int, rate: float) -> str | None:
     return None
 
 
-def _lines(model: LossModel) -> Iterator[tuple[str, Array]]:
+def _lines(model: Evaluator) -> Iterator[tuple[str, Array]]:
     """For each variable, points by axis, direction, line and radius."""
     assert model.prior
     draws = model.prior.draw(64, np.random.default_rng(0))

@@ -12,7 +12,9 @@ from gposterior._core.loss import RAW, Loss
 from gposterior._core.types import Array, Values, count, take
 from gposterior._core.vectors.gradient import Gradient
 from gposterior._core.vectors.totals import Clip, Totals
-from gposterior._models.base import LossModel, Prior
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.prior import Prior
+from gposterior._models.protocols import HasGradient
 from gposterior._smc.target import Energy
 
 
@@ -30,9 +32,9 @@ def _resampled_rows(seed: int, rounds: int) -> Array:
     return np.bincount(rows, minlength=rounds).astype(np.uint8)
 
 
-def bootstrap_counts(seed: int, model: LossModel) -> Array:
+def bootstrap_counts(seed: int, model: Evaluator) -> Array:
     """The factor on each row's loss. A row that stands for many observations has them resampled."""
-    if (counts := model.counts()) is None:
+    if (counts := model.rows.counts) is None:
         return _resampled_rows(seed, model.rounds)
     drawn = np.random.default_rng(seed).multinomial(int(counts.sum()), counts / counts.sum())
     return drawn / np.maximum(counts, 1)
@@ -47,17 +49,17 @@ def counted(counts: Array, losses: Array) -> Array:
 
 
 def prefix_losses(
-    model: LossModel, values: Values, prefixes: Iterable[Prefix]
+    model: Evaluator, values: Values, prefixes: Iterable[Prefix]
 ) -> dict[Prefix, Array]:
     """All the totals, from one pass over the rows that they need."""
     found, prefixes = dict[Prefix, Array](), list(prefixes)
-    for robustness in dict.fromkeys(x.loss.robustness for x in prefixes):
-        own = [x for x in prefixes if x.loss.robustness == robustness]
-        found |= _prefix_losses(model.under(robustness), values, own)
+    for loss in dict.fromkeys(x.loss.unclipped for x in prefixes):
+        own = [x for x in prefixes if x.loss.unclipped == loss]
+        found |= _prefix_losses(model.under(loss), values, own)
     return found
 
 
-def _prefix_losses(model: LossModel, values: Values, prefixes: list[Prefix]) -> dict[Prefix, Array]:
+def _prefix_losses(model: Evaluator, values: Values, prefixes: list[Prefix]) -> dict[Prefix, Array]:
     clips = {x: Clip.onto_unit(x.loss.loss_range) for x in prefixes if x.resample is None}
     totals = Totals((x.rounds for x in clips), clips.values(), count(values))
     if resamples := [x for x in dict.fromkeys(prefixes) if x not in clips]:
@@ -69,7 +71,7 @@ def _prefix_losses(model: LossModel, values: Values, prefixes: list[Prefix]) -> 
 
 
 def _resampled_losses(
-    model: LossModel, values: Values, resamples: list[Prefix], totals: Totals
+    model: Evaluator, values: Values, resamples: list[Prefix], totals: Totals
 ) -> dict[Prefix, Array]:
     """These need each row's loss, so the same pass fills in the totals."""
     found, start = {x: np.zeros(count(values)) for x in resamples}, 0
@@ -92,7 +94,7 @@ def _resampled_losses(
 class LossTargets:
     """A `TargetFamily` whose terms are `Prefix`es."""
 
-    def __init__(self, model: LossModel, has_gradients: bool) -> None:
+    def __init__(self, model: Evaluator, has_gradients: bool) -> None:
         self.model, self.has_gradients = model, has_gradients
         prior = self.prior
         self.dimensions, self.discrete = prior.dimensions, prior.discrete
@@ -136,4 +138,6 @@ class LossTargets:
         for (rounds, loss, seed), weight in terms.items():
             counts = 1 if seed is None else bootstrap_counts(seed, self.model)
             (raw if loss == RAW else own)[:rounds] += weight * counts
-        return self.model.under(other.robustness).gradient(raw, own, other.loss_range)
+        source = self.model.under(other).source
+        assert isinstance(source, HasGradient)
+        return source.gradient(raw, own, other.loss_range)

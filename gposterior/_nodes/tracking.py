@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gposterior._core.loss import Loss
 from gposterior._core.types import Array, take
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.simd import kernel
@@ -58,7 +59,7 @@ class TrackedPlayer:
 
     def _replay(self, own: ClassNodes, first: int) -> Array:
         def blocks() -> Iterator[Block]:
-            for block in own.model.under(self.strategy.robustness).blocks(
+            for block in own.model.under(self.strategy.loss).blocks(
                 take(own.values, slice(first, None)), 0, self.player.rounds
             ):
                 yield block.ranged(self.strategy.loss_range)
@@ -77,12 +78,12 @@ def play_rows(
 def _play_block(
     players: Sequence[TrackedPlayer], classes: Sequence[ClassNodes], start: int, stop: int
 ) -> None:
-    wholes: dict[float | None, Block] = {}
+    wholes: dict[Loss, Block] = {}
     for loss in dict.fromkeys(x.strategy.loss for x in players):
-        if loss.robustness not in wholes:
-            parts = [x.rows(start, stop, loss.robustness) for x in classes]
-            wholes[loss.robustness] = Block.of(np.hstack(parts) if parts[1:] else parts[0])
-        ranged = wholes[loss.robustness].ranged(loss.loss_range)
+        if loss.unclipped not in wholes:
+            parts = [x.rows(start, stop, loss.unclipped) for x in classes]
+            wholes[loss.unclipped] = Block.of(np.hstack(parts) if parts[1:] else parts[0])
+        ranged = wholes[loss.unclipped].ranged(loss.loss_range)
         with np.errstate(over="ignore"):
             sums = np.split(ranged.losses.sum(axis=0), np.cumsum([x.size for x in classes]))
             for own, added in zip(classes, sums, strict=False):

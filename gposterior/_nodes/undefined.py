@@ -5,16 +5,23 @@ Such values get no weight. That is harmless far from the posterior, and an error
 
 import numpy as np
 
-from gposterior._core.types import Array, Values, describe, each, named, take
+from gposterior._core.types import Array, Values, count, describe, each, named, take
 from gposterior._core.vectors.weights import resample
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import MayBeUndefined
 from gposterior._nodes.nodeset import NodeSet
 
 _PROBES = 1000
 _TOO_MANY = 3
 
 
-def note_on_undefined(model: LossModel, nodes: NodeSet, totals: Array, weights: Array) -> list[str]:
+def _undefined(model: Evaluator, values: Values) -> Array:
+    if isinstance(model.source, MayBeUndefined):
+        return model.source.undefined(values)
+    return np.zeros(count(values), bool)
+
+
+def note_on_undefined(model: Evaluator, nodes: NodeSet, totals: Array, weights: Array) -> list[str]:
     """Raises if the model is undefined beside draws of the Bayesian posterior, `weights`."""
     rng = np.random.default_rng(0)
     chosen = resample(weights, _PROBES, 0.5)
@@ -27,7 +34,7 @@ def note_on_undefined(model: LossModel, nodes: NodeSet, totals: Array, weights: 
     ruled_out = np.flatnonzero(totals == np.inf)
     if not len(ruled_out):
         return []
-    if not len(undefined := ruled_out[model.undefined(take(nodes.values, ruled_out))]):
+    if not len(undefined := ruled_out[_undefined(model, take(nodes.values, ruled_out))]):
         return []
     return [
         f"The model gave NaN on {np.exp(nodes.log_mass[undefined]).sum():.2g} of the prior's mass, "
@@ -35,9 +42,9 @@ def note_on_undefined(model: LossModel, nodes: NodeSet, totals: Array, weights: 
     ]
 
 
-def require_defined(model: LossModel, values: Values) -> None:
+def require_defined(model: Evaluator, values: Values) -> None:
     """At values that are typical of a posterior. Those outside the prior's support do not count."""
-    if (undefined := np.flatnonzero(model.undefined(values))).size < _TOO_MANY:
+    if (undefined := np.flatnonzero(_undefined(model, values))).size < _TOO_MANY:
         return
     assert model.prior
     densities = named(model.prior.log_densities(take(values, undefined))).values()

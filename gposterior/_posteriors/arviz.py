@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from gposterior._core.types import Array
-from gposterior._models.base import Layout
+from gposterior._models.protocols import Layout
 
 _IS_OLD = az.__version__.startswith("0.")
 Group = tuple[tuple[str, ...], Mapping[str, Array]]

@@ -12,6 +12,8 @@ from gposterior._core.types import Array, Values, named, take
 from gposterior._core.vectors.weights import log_sum, normalised, resample
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
+from gposterior._models.protocols import HasGradient
+from gposterior._models.variables import layout_of
 from gposterior._nodes.losses import NodeLosses
 from gposterior._posteriors import errors, notes
 from gposterior._posteriors.record import PosteriorData
@@ -32,7 +34,7 @@ def weights_of(
     sampled = errors.known_error(nodes, on_nodes.finite) != 0
     found = [*on_nodes.diagnostics, *player.diagnostics(sampled)]
     said, adaptation = list(on_nodes.notes), nodes.provenance.adaptation
-    if nodes.provenance.flat:
+    if not nodes.has_scale:
         evidence = math.nan
         said.append(f"The prior of {nodes.provenance.flat} is flat, so there is no evidence or KL.")
     elif adaptation and adaptation.log_prior_mass and not part and not strategy.loss_range:
@@ -44,7 +46,8 @@ def weights_of(
         found.append(diagnostic("no_floor", where=where, method=strategy.name, consequence=result))
     if strategy.rate_origin == "matched":
         found.append(diagnostic("no_sandwich_rate", eta=player.rate(), fallback=_MATCHED))
-    if nodes.provenance.adaptation and (failure := model.why_no_gradient()):
+    failure = model.source.why_no_gradient() if isinstance(model.source, HasGradient) else None
+    if nodes.provenance.adaptation and failure:
         said.append(
             f"The model's gradient could not be compiled, so slower moves were used ({failure})."
         )
@@ -62,7 +65,7 @@ def weights_of(
         on_nodes.finite,
         unlabelled if model.experts is None else model.experts,
         not by_position,
-        model.layout(),
+        layout_of(model),
         found,
         said,
         model=model,

@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
-from gposterior._core.types import Array, Values, named, take
+from gposterior._core.types import Array, Values, VarNames, named, take
 from gposterior._core.vectors.weights import resample
-from gposterior._models.base import Layout, LossModel
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import Layout
+from gposterior._models.variables import as_reported, derived_variables, layout_of
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
-VarNames: TypeAlias = str | Sequence[str] | None
 _MOST_CELLS = 2**25
 _FEWEST_DRAWS = 2000
 _WEIGHTLESS = 1e-18
@@ -20,7 +20,7 @@ _WEIGHTLESS = 1e-18
 def reported(data: PosteriorData) -> Values:
     """The free variables at every node."""
     if data.model:
-        return data.model.reported(data.nodes.values)
+        return as_reported(data.model, data.nodes.values)
     return data.nodes.values if data.reported is None else data.reported
 
 
@@ -42,12 +42,14 @@ def variables(data: PosteriorData, names: Sequence[str]) -> WeightedDraws:
     elif derived:
         model = data.require_model(f"The variable {derived[0]!r}")
         usual = [x for x in data.layout.derived if x in derived or x not in data.layout.hidden]
-        width = sum(x.size for x in model.derived(take(data.nodes.values, [0]), usual).values())
+        width = sum(
+            x.size for x in derived_variables(model, take(data.nodes.values, [0]), usual).values()
+        )
         most = max(_MOST_CELLS // max(width, 1), _FEWEST_DRAWS)
         if len(nodes) > most and data.nodes.provenance.groups is not None:
             # Long Deterministics would not fit in memory. The mcse includes this resampling.
             nodes, weights = np.unique(resample(data.weights, most, 0.5), return_counts=True)
-        found = model.derived(take(data.nodes.values, nodes), derived)
+        found = derived_variables(model, take(data.nodes.values, nodes), derived)
     chosen = {name: free[name][nodes] if name in free else found[name] for name in names}
     return WeightedDraws(nodes, weights / weights.sum(), chosen)
 
@@ -60,10 +62,10 @@ def scalars(data: PosteriorData, var_names: VarNames) -> WeightedDraws:
     )
 
 
-def scalars_at(model: LossModel, values: Values, var_names: VarNames) -> dict[str, Array]:
-    names = _variable_names(values, layout := model.layout(), var_names)
-    free = named(model.reported(values))
-    found = free | model.derived(values, [name for name in names if name not in free])
+def scalars_at(model: Evaluator, values: Values, var_names: VarNames) -> dict[str, Array]:
+    names = _variable_names(values, layout := layout_of(model), var_names)
+    free = named(as_reported(model, values))
+    found = free | derived_variables(model, values, [name for name in names if name not in free])
     return _split({name: found[name] for name in names}, layout, var_names)
 
 

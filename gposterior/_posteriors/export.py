@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._core.types import Array, named, take
+from gposterior._core.types import Array, Values, named, take
 from gposterior._core.vectors.weights import effective_size, resample
 from gposterior._core.version import VERSION
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import HasLikelihood
+from gposterior._models.variables import layout_of, observed
 from gposterior._posteriors import arviz, draws, errors
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
@@ -21,7 +23,7 @@ _MOST_CELLS = 250_000_000
 def export(data: PosteriorData, log_likelihood: bool, rng: np.random.Generator) -> Any:
     if data.model_with_rows:
         model = data.model_with_rows.get()
-        data = replace(data, model=model, layout=model.layout())
+        data = replace(data, model=model, layout=layout_of(model))
     ess, exact = effective_size(data.log_weights), errors.known_error(data.nodes, data.finite) == 0
     size = _EXACT_DRAWS if exact else min(max(int(ess + 1e-6), 1), _MOST_DRAWS)
     if log_likelihood and size * data.rounds > _MOST_CELLS:
@@ -44,8 +46,9 @@ def export(data: PosteriorData, log_likelihood: bool, rng: np.random.Generator) 
         data.require_model("The log-likelihood, unless log_likelihood=False,")
     if data.model:
         chains |= _densities(data, data.model, found.nodes[distinct], log_likelihood)
-        groups["observed_data"] = (), data.model.observed() if data.model.rounds else {}
-        groups["constant_data"] = (), data.model.constants()
+        groups["observed_data"] = (), observed(data.model) if data.model.rounds else {}
+        if isinstance(data.model.source, HasLikelihood):
+            groups["constant_data"] = (), data.model.source.constants()
     for name, arrays in chains.items():
         groups[name] = ("chain", "draw"), {k: x[place][None] for k, x in arrays.items()}
     groups["weighted_nodes"] = _weighted_nodes(data, at_nodes)
@@ -62,12 +65,20 @@ def export(data: PosteriorData, log_likelihood: bool, rng: np.random.Generator) 
     return arviz.container(groups, data.layout, attributes)
 
 
+def _log_likelihood(model: Evaluator, values: Values, nodes: Array) -> dict[str, Array]:
+    if isinstance(model.source, HasLikelihood):
+        return model.source.log_likelihood(take(values, nodes))
+    return {"loss": -model.at_nodes(values, nodes).T}
+
+
 def _densities(
-    data: PosteriorData, model: LossModel, nodes: Array, log_likelihood: bool
+    data: PosteriorData, model: Evaluator, nodes: Array, log_likelihood: bool
 ) -> dict[str, dict[str, Array]]:
     values = data.nodes.values
     return {
-        "log_likelihood": model.pointwise(values, nodes) if log_likelihood and model.rounds else {},
+        "log_likelihood": _log_likelihood(model, values, nodes)
+        if log_likelihood and model.rounds
+        else {},
         "log_prior": model.prior.log_densities(take(values, nodes)) if model.prior else {},
     }
 

@@ -3,28 +3,18 @@
 They are found by changing one effect at a time, and seeing which terms of the model change.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gposterior._core.types import Array, Values, named
-from gposterior._models.base import LossModel
+from gposterior._fits.fit import Groups
+from gposterior._models.evaluator import Evaluator
 
 _CELLS = 2**22
 
 
-class Groups(NamedTuple):
-    """The number of the unit that each thing belongs to, or -1 if that unit has no rows."""
-
-    rows: Array
-    effects: dict[str, Array]
-    """For each entry of each variable of effects."""
-    prior_terms: dict[str, Array]
-
-
-def find_groups(model: LossModel, typical: Values, clusters: Array | None) -> Groups | None:
+def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Groups | None:
     """None if the model has no effects of groups. `typical` are a few draws of a posterior.
 
     Groups and clusters that share a row become one unit.
@@ -57,7 +47,7 @@ def find_groups(model: LossModel, typical: Values, clusters: Array | None) -> Gr
 
 
 def _links(
-    model: LossModel, typical: dict[str, Array], name: str
+    model: Evaluator, typical: dict[str, Array], name: str
 ) -> dict[str | None, sparse.csr_array]:
     """Terms by entries of the variable: the rows under None, and each term of the prior."""
     assert model.prior
@@ -69,7 +59,7 @@ def _links(
         entries = np.arange(first, min(first + step, size))
         values = {k: np.repeat(x[:1], 1 + len(entries), axis=0) for k, x in typical.items()}
         values[name].reshape(-1, size)[1 + np.arange(len(entries)), entries] = others[entries]
-        terms: dict[str | None, Array] = {None: model.losses(values, 0, model.rounds)}
+        terms: dict[str | None, Array] = {None: model.at(values)(0, model.rounds)}
         terms |= {k: x.reshape(len(x), -1).T for k, x in model.prior.log_densities(values).items()}
         parts.append(
             {

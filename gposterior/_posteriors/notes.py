@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from gposterior._core.display import number
+from gposterior._core.loss import RAW
 from gposterior._core.types import named
 from gposterior._core.vectors.weights import total_variation
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
+from gposterior._models.variables import layout_of
 from gposterior._nodes.losses import NodeLosses
 from gposterior._posteriors import draws
 
@@ -22,7 +24,7 @@ def on_range(on_nodes: NodeLosses, strategy: Strategy) -> list[str]:
     if (
         not strategy.loss_range
         or strategy.auto_range
-        or strategy.robustness
+        or strategy.loss.unclipped != RAW
         or not on_nodes.has_bayes
     ):
         return []
@@ -42,7 +44,7 @@ def _largest_shift(on_nodes: NodeLosses, clipped: np.ndarray) -> str:
     if not model.prior or not named(values := on_nodes.nodes.values):
         return ""
     shifts = []
-    for name, x in draws.scalars_at(model, values, draws.plotted(values, model.layout())).items():
+    for name, x in draws.scalars_at(model, values, draws.plotted(values, layout_of(model))).items():
         with np.errstate(all="ignore"):
             before, after = float(raw @ x), float(clipped @ x)
             sds = abs(after - before) / np.sqrt(raw @ (x - before) ** 2)
@@ -76,7 +78,7 @@ def on_method(on_nodes: NodeLosses, strategy: Strategy, player: Player) -> list[
                 f"The rate of {name} is made for losses in [0, 1], and those of a round differ by "
                 f"up to {number(player.spread)}. That scale is far too {fault}. {mend}."
             ]
-    most = max(x.model.prior.dimensions if x.model.prior else 0 for x in parts)
+    most = max(x.model.dimensions for x in parts)
     if strategy.method == "chi2" and most > 2:
         return [
             "Beyond two parameters chi2 stays almost as wide as the prior, since its divergence "

@@ -14,9 +14,9 @@ from gposterior._core.arguments import probability
 from gposterior._core.diagnostics import warn
 from gposterior._core.types import Array, Values, count, take
 from gposterior._core.vectors.weights import effective_size, log_sum, resample
-from gposterior._fits.influence import with_rows
-from gposterior._models.base import LossModel
-from gposterior._models.outcomes import Outcomes, Simulated
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.new_data import for_scoring, predictor
+from gposterior._models.protocols import Outcomes, Predicts, Simulated
 from gposterior._nodes.undefined import require_defined
 from gposterior._posteriors import errors, reliability
 from gposterior._posteriors.record import PosteriorData
@@ -26,6 +26,7 @@ Mixture = Sequence[tuple[float, PosteriorData]]
 _DRAWS = 4000, 20_000
 """For each row: the more, the fewer rows there are."""
 _CELLS = 2**21
+_CALIBRATED = "A calibrated interval"
 _MOST_SCORES = 4000
 _LEVELS = np.array([0.1, 0.5, 0.9])
 """A row's centre is the middle one, and its spread half the distance between the others."""
@@ -41,10 +42,10 @@ class _Part(NamedTuple):
     """The number of draws, which a model with no parameters has no values to show."""
 
 
-def _rows_by_class(models: Sequence[LossModel], rows: Any) -> list[Any]:
+def _rows_by_class(models: Sequence[Evaluator], rows: Any) -> list[Any]:
     """A dict loses the keys that only other classes read. One that none reads is left, to be
     refused."""
-    names = [model.column_names() for model in models]
+    names = [x.source.column_names() if isinstance(x.source, Predicts) else None for x in models]
     if not isinstance(rows, Mapping) or None in names:
         return [rows] * len(models)
     known = {name for own in names for name in own or ()}
@@ -60,7 +61,7 @@ def log_predictive(mixture: Mixture, rows: Any) -> pd.Series:
     for (share, data), model, own in zip(
         mixture, models, _rows_by_class(models, rows), strict=True
     ):
-        model = model.for_scoring(own)
+        model = for_scoring(model, own)
         live = slice(None) if data.finite else np.flatnonzero(data.log_weights > -750)
         require_defined(model, take(data.nodes.values, resample(data.weights, 300, 0.5)))
         log_weights, found = data.log_weights[live] + math.log(share), []
@@ -76,7 +77,7 @@ def log_predictive(mixture: Mixture, rows: Any) -> pd.Series:
         with np.errstate(all="ignore"):
             sizes = np.exp(2 * scores - np.logaddexp.reduce(squares, axis=0))
         warn(reliability.surprising_rows(sizes, model.round_name), "log_predictive")
-    return pd.Series(scores, model.labels, float, "log_predictive")
+    return pd.Series(scores, model.rows.labels, float, "log_predictive")
 
 
 def predict(
@@ -84,7 +85,10 @@ def predict(
 ) -> pd.DataFrame:
     tail = (1 - probability(prob, "prob")) / 2
     models = [data.require_model("predict") for _, data in mixture]
-    outcomes = [x.outcomes_of(y) for x, y in zip(models, _rows_by_class(models, rows), strict=True)]
+    outcomes = [
+        predictor(x).outcomes_of(y)
+        for x, y in zip(models, _rows_by_class(models, rows), strict=True)
+    ]
     labels = _common_labels(outcomes)
     size = int(np.clip(2 * _CELLS // max(len(labels), 1), *_DRAWS))
     parts = _drawn(mixture, outcomes, size, rng)
@@ -164,10 +168,10 @@ def _centre_and_spread(quantiles: Array, is_integer: bool) -> tuple[Array, Array
 def _score_quantile(
     mixture: Mixture, prob: float, is_integer: bool, rng: np.random.Generator
 ) -> float:
-    own = [with_rows(data, "A calibrated interval").own_outcomes() for _, data in mixture]
+    own = [predictor(data.require_rows(_CALIBRATED)).own_outcomes() for _, data in mixture]
     parts = _drawn(mixture, [x for x, _ in own], _DRAWS[0], rng)
     observed = own[0][1]
-    counts = with_rows(mixture[0][1], "A calibrated interval").counts()
+    counts = mixture[0][1].require_rows(_CALIBRATED).rows.counts
     counts = np.ones(len(observed)) if counts is None else counts
     spans = list(_spans(parts, range(len(observed))))
     if len(observed) > 2 * _MOST_SCORES:  # Short runs, spread evenly, stand for all the rows.
@@ -196,7 +200,7 @@ def _score_quantile(
 def _played_losses(part: _Part, rows: range) -> Array:
     """The logarithms of the weights that leave each row out."""
     data, strategy = part.data, part.data.strategy
-    model = with_rows(data, "A calibrated interval").under(strategy.robustness)
+    model = data.require_rows(_CALIBRATED).under(strategy.loss)
     block = model.block(part.values, rows.start, rows.stop)
     rate = data.inverse_temperature * strategy.width or data.eta
     losses = np.minimum(block.losses_on(strategy.loss_range), 1e300)

@@ -5,10 +5,11 @@ import math
 import pandas as pd
 
 from gposterior._core.display import Display, column, intervals, number
+from gposterior._core.loss import RAW
+from gposterior._core.types import VarNames
 from gposterior._core.vectors.weights import effective_size
 from gposterior._methods.strategy import Strategy
 from gposterior._posteriors import tables
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.record import PosteriorData
 
 
@@ -44,7 +45,7 @@ def posterior(data: PosteriorData) -> Display:
     facts = [f"η {number(data.eta)}"] * (not math.isnan(data.eta))
     facts += [f"KL {number(kl)}"] if not math.isnan(kl := tables.kl(data)) else []
     facts.append(f"ESS {number(effective_size(data.log_weights))} of {len(data.nodes):,} nodes")
-    if not (math.isnan(data.log_evidence) or data.strategy.robustness):
+    if not (math.isnan(data.log_evidence) or data.strategy.loss.unclipped != RAW):
         error = tables.evidence_error(data)
         value = (
             f"{data.log_evidence:.2f}" if abs(data.log_evidence) > 1 else number(data.log_evidence)

@@ -12,7 +12,8 @@ from gposterior._core.lazy import Lazy
 from gposterior._core.types import Array, Values, frozen
 from gposterior._files.registry import stored
 from gposterior._methods.strategy import Strategy
-from gposterior._models.base import Layout, LossModel
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import Layout
 from gposterior._nodes.nodeset import NodeSet
 
 
@@ -50,8 +51,8 @@ class PosteriorData:
     notes: Sequence[str] = ()
     is_live: bool = False
     """It is a learner's, so its rows are not the problem's."""
-    model: LossModel | None = None
-    model_with_rows: Lazy[LossModel] | None = None
+    model: Evaluator | None = None
+    model_with_rows: Lazy[Evaluator] | None = None
     """A learner's rows, which are joined only if an export needs them."""
     reported: Values | None = None
     derived: WeightedDraws | None = None
@@ -63,10 +64,19 @@ class PosteriorData:
     def weights(self) -> Array:
         return frozen(np.exp(self.log_weights))
 
-    def require_model(self, what: str) -> LossModel:
+    def require_model(self, what: str) -> Evaluator:
         if self.model is None:
             raise ValueError(
                 f"{what} needs the model, which a saved result does not hold. Give it again: "
                 "gpo.load(path, problem=...)."
             )
         return self.model
+
+    def require_rows(self, what: str) -> Evaluator:
+        """The model on the rows that the posterior came from."""
+        model = self.model_with_rows.get() if self.model_with_rows else self.require_model(what)
+        if not model.rounds:
+            raise ValueError(
+                f"{what} needs the rows that the posterior came from, and there are none."
+            )
+        return model

@@ -95,7 +95,7 @@ def unmixed(data: PosteriorData) -> Diagnostic | None:
 
 
 def uncertain_masses(data: PosteriorData) -> Diagnostic | None:
-    if not data.nodes.provenance.adaptation or data.nodes.provenance.flat:
+    if not data.nodes.provenance.adaptation or not data.nodes.has_scale:
         return None
     error = errors.mass_error(data.nodes, data.weights)
     return diagnostic("uncertain_masses", error=error) if error > 0.25 else None

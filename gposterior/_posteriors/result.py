@@ -10,14 +10,15 @@ from gposterior._core.arguments import generator
 from gposterior._core.diagnostics import warn
 from gposterior._core.loss import LossRange
 from gposterior._core.process import settings_kept
-from gposterior._core.types import Array, Seed, each, frozen, named
+from gposterior._core.types import Array, Seed, VarNames, each, frozen, named
 from gposterior._core.vectors.weights import effective_size
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
-from gposterior._fits import influence
+from gposterior._fits.fit import Fit
+from gposterior._fits.sandwich import influence_table, sandwich_of
 from gposterior._nodes.nodes import Nodes, public
 from gposterior._posteriors import draws, predict, printing, reliability, risk, tables
-from gposterior._posteriors.draws import VarNames
+from gposterior._posteriors.fit import fit_of
 from gposterior._posteriors.record import PosteriorData
 from gposterior._posteriors.saving import given_model, restored
 
@@ -35,6 +36,8 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
         >>> round(post.ess, 2)
         1.95
     """
+
+    _usual_fit: Fit | None = None
 
     @property
     def nodes(self) -> Nodes:
@@ -168,7 +171,7 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
             var_names: As in `summary`.
             cluster: One label for each row, to get the influence of clusters.
         """
-        return influence.influence(data_of(self), var_names, cluster)
+        return influence_table(self._fit("influence", var_names, cluster))
 
     @settings_kept()
     def sandwich(
@@ -185,9 +188,18 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
             cluster: One label for each row, where rows that share one may depend on each other.
             prob: The coverage of the interval.
         """
-        return influence.sandwich(
-            influence.by_independent_units(data_of(self), var_names, cluster), prob
-        )
+        return sandwich_of(self._fit("sandwich", var_names, cluster)).table(prob)
+
+    def _fit(self, what: str, var_names: VarNames, cluster: Any) -> Fit:
+        """The usual one is kept, so that `influence` and `sandwich` share their work."""
+        data = data_of(self)
+        if not data.has_values:
+            raise ValueError("Influence needs parameters, and these experts have only labels.")
+        if var_names or cluster is not None:
+            return fit_of(data, what, var_names, cluster)
+        if self._usual_fit is None:
+            self._usual_fit = fit_of(data, what)
+        return self._usual_fit
 
     @settings_kept()
     def risk_bound(self, delta: float = 0.05) -> float:

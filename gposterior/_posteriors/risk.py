@@ -6,7 +6,6 @@ from scipy import optimize, special
 
 from gposterior._core.arguments import probability
 from gposterior._core.vectors.weights import expectation
-from gposterior._fits.influence import with_rows
 from gposterior._posteriors import tables
 from gposterior._posteriors.record import PosteriorData
 
@@ -19,7 +18,7 @@ def risk_bound(data: PosteriorData, delta: float) -> float:
             "risk_bound needs a loss that was fixed before the data were seen, and "
             "loss_range='auto' chose this range in hindsight. Give loss_range=(low, high)."
         )
-    if data.nodes.provenance.flat or not rounds:
+    if not data.nodes.has_scale or not rounds:
         raise ValueError("risk_bound needs a proper prior, and at least one row.")
     if math.isnan(data.class_log_prior):
         raise ValueError(
@@ -27,7 +26,7 @@ def risk_bound(data: PosteriorData, delta: float) -> float:
             "under your own class_prior. End the family, or leave out class_prior."
         )
     if not strategy.loss_range:
-        model = with_rows(data, "risk_bound with no loss_range").under(strategy.robustness)
+        model = data.require_rows("risk_bound with no loss_range").under(strategy.loss)
         for block in model.blocks(data.nodes.values):
             if not all(low >= 0 and high <= 1 for low, high in block.extremes):
                 raise ValueError(

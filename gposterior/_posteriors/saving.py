@@ -7,8 +7,9 @@ import numpy as np
 
 from gposterior._core.vectors.block import Block
 from gposterior._files.registry import Request, stored
-from gposterior._models.base import LossModel
-from gposterior._models.problem import as_loss_model
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.new_data import blank
+from gposterior._models.problem import as_model
 from gposterior._nodes.probes import require_same_problem
 from gposterior._posteriors import draws
 from gposterior._posteriors.record import PosteriorData
@@ -33,19 +34,19 @@ def _without_model(data: PosteriorData) -> PosteriorData:
 stored("posterior", _without_model)(PosteriorData)
 
 
-def given_model(request: Request) -> LossModel | None:
-    return None if request.problem is None else as_loss_model(request.problem)
+def given_model(request: Request) -> Evaluator | None:
+    return None if request.problem is None else as_model(request.problem)
 
 
-def restored(data: PosteriorData, model: LossModel | None, request: Request) -> PosteriorData:
+def restored(data: PosteriorData, model: Evaluator | None, request: Request) -> PosteriorData:
     data = replace(data, strategy=data.strategy.with_regularizer(request.method))
     return replace(data, model=_checked(data, model)) if model else data
 
 
-def _checked(data: PosteriorData, model: LossModel) -> LossModel:
+def _checked(data: PosteriorData, model: Evaluator) -> Evaluator:
     require_same_problem(model, data.nodes, None)
     if data.is_live:
-        return model.blank()
+        return blank(model)
     if model.rounds != data.rounds or not _has_stored_totals(data, model):
         raise ValueError(
             "The problem does not reproduce the stored losses. Give the one that it was saved with."
@@ -53,10 +54,10 @@ def _checked(data: PosteriorData, model: LossModel) -> LossModel:
     return model
 
 
-def _has_stored_totals(data: PosteriorData, model: LossModel) -> bool:
+def _has_stored_totals(data: PosteriorData, model: Evaluator) -> bool:
     if not model.rounds:
         return True
     nodes = np.unique(np.append(np.argsort(data.log_weights)[-_PROBED_NODES:], 0))
-    losses = model.under(data.strategy.robustness).at_nodes(data.nodes.values, nodes)
+    losses = model.under(data.strategy.loss).at_nodes(data.nodes.values, nodes)
     totals = Block.of(losses).losses_on(data.strategy.loss_range).sum(axis=0)
     return np.allclose(totals, data.totals[nodes], 1e-7, 1e-9 * math.sqrt(model.rounds))

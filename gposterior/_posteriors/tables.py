@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.arguments import probability
+from gposterior._core.types import VarNames
 from gposterior._methods.player import kl_divergence
 from gposterior._posteriors import draws, errors
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.record import PosteriorData
 
 
 def kl(data: PosteriorData) -> float:
-    if data.nodes.provenance.flat:
+    if not data.nodes.has_scale:
         return math.nan
     adaptation = data.nodes.provenance.adaptation
     beyond = adaptation.log_prior_mass if adaptation and not math.isnan(data.log_evidence) else 0

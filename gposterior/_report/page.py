@@ -12,7 +12,7 @@ from gposterior._core.display import number, rounded
 from gposterior._core.version import VERSION
 from gposterior._posteriors.runs.printing import comparison_display
 from gposterior._report import plots
-from gposterior._report.printing import points, report_display
+from gposterior._report.printing import Point, split_checks, title_of
 from gposterior._report.record import ReportData, of_report
 
 _STYLE = """
@@ -35,15 +35,17 @@ _METHODS = (
 )
 _SCORES = (
     "log_score says how well each row was predicted from those before it, and gain is that less "
-    "Bayes's. "
+    "Bayes's."
 )
 
 
 def page(data: ReportData) -> str:
-    made, title = data.checks, report_display(data).title
+    title = title_of(data)
+    findings, other_checks = split_checks(data)
     parts = [f"<h1>{escape(title)}</h1>"]
-    parts += [_point(*x, "finding") for x in points(made[made["outcome"] == "found"])]
-    parts += [_point("Warning", str(x), "finding") for x in of_report(data)]
+    for point in findings:
+        parts += _check(point, data, "finding")
+    parts += [_point("Warning", str(doubt), "finding") for doubt in of_report(data)]
     if len(data.table):
         parts += ["<h2>Estimates</h2>", _aside(_METHODS), _plots(plots.estimates(data))]
         parts.append(_table(_estimates(data.table)))
@@ -51,11 +53,11 @@ def page(data: ReportData) -> str:
         about = f"How far each of the {data.unit_name} moves Bayes's mean, in posterior sds."
         parts += ["<h2>Influence</h2>", _aside(about), _plots(plots.influences(data))]
     if data.runs:
-        shown, is_density = comparison_display(data.runs), data.runs["bayes"].is_density.get()
-        parts += ["<h2>Along the rows</h2>", _plots(plots.along_rows(data)), _table(shown.table)]
-        parts.append(_aside(_SCORES * is_density + " ".join(shown.notes)))
-    if len(rest := made[made["outcome"] != "found"]):
-        parts += ["<h2>Other checks</h2>", *(_point(*x) for x in points(rest))]
+        parts += _along_rows(data)
+    if other_checks:
+        parts.append("<h2>Other checks</h2>")
+    for point in other_checks:
+        parts += _check(point, data)
     parts.append(_aside(f"Made by gposterior {VERSION}."))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -66,8 +68,25 @@ def page(data: ReportData) -> str:
     )
 
 
-def _point(heading: str, text: str, kind: str = "") -> str:
-    return f'<p class="{kind}"><b>{escape(heading)}.</b> {escape(text)}</p>'
+def _along_rows(data: ReportData) -> list[str]:
+    comparison = comparison_display(data.runs)
+    parts = ["<h2>Along the rows</h2>"]
+    notes = list(comparison.notes)
+    if data.runs["bayes"].is_density.get():
+        parts.append(_plots([plots.gains(data)]))
+        notes.insert(0, _SCORES)
+    return [*parts, _table(comparison.table), _aside(" ".join(notes))]
+
+
+def _check(point: Point, data: ReportData, style: str = "") -> list[str]:
+    parts = [_point(point.heading, point.text, style)]
+    if point.kind in data.plots:
+        parts.append(_plots([plots.curves(data.plots[point.kind])]))
+    return parts
+
+
+def _point(heading: str, text: str, style: str = "") -> str:
+    return f'<p class="{style}"><b>{escape(heading)}.</b> {escape(text)}</p>'
 
 
 def _aside(text: str) -> str:
@@ -89,7 +108,8 @@ def _table(table: pd.DataFrame) -> str:
 def _plots(figures: Iterable[tuple[str, Figure]]) -> str:
     images = []
     for description, figure in figures:
-        figure.savefig(picture := io.BytesIO(), format="png", dpi=170, metadata={"Software": None})
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=170, metadata={"Software": None})
         source = base64.b64encode(picture.getvalue()).decode()
         images.append(f'<img alt="{escape(description)}" src="data:image/png;base64,{source}">')
     return f'<div class="plots">{"".join(images)}</div>'

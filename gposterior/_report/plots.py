@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -10,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from gposterior._core.plotting import GREY, legend, panels, round_axis, text, title
 from gposterior._posteriors.plots.colours import colour
 from gposterior._posteriors.runs.tables import history_table
+from gposterior._report.checks.verdict import Curves
 from gposterior._report.record import ReportData
 
 Described = Iterator[tuple[str, Figure]]
@@ -25,8 +27,10 @@ def _one(height: float = 2.3) -> tuple[Figure, Axes]:
 
 def estimates(data: ReportData) -> Described:
     shades = {label: colour(x.strategy) for label, x in data.posteriors.items()}
-    for name in () if data.influence is None else data.influence.columns:
-        (figure, ax), rows = _one(1.9), data.table.loc[name].dropna()
+    assert data.influence is not None
+    for name in data.influence.columns:
+        figure, ax = _one(1.9)
+        rows = data.table.loc[name].dropna()
         for place, (label, row) in enumerate(rows.iterrows()):
             shade = shades.get(label, _SANDWICH)
             ax.hlines(place, row["lower"], row["upper"], shade, linewidth=2)
@@ -39,12 +43,11 @@ def estimates(data: ReportData) -> Described:
         yield f"Each method's mean and interval for {name}", figure
 
 
-def _unit_axis(ax: Axes, data: ReportData) -> np.ndarray:
-    assert data.influence is not None
-    if data.unit_name != "rows":
-        ax.set_xlabel(f"{data.unit_name}, in the order that they appear")
-        return np.arange(1, len(data.influence) + 1)
-    x = round_axis(ax, data.influence.index)
+def _unit_axis(ax: Axes, labels: pd.Index, unit_name: str) -> np.ndarray:
+    if unit_name != "rows":
+        ax.set_xlabel(f"{unit_name}, in the order that they appear")
+        return np.arange(1, len(labels) + 1)
+    x = round_axis(ax, labels)
     if ax.get_xlabel() == "round":
         ax.set_xlabel("row")
         return x - 1
@@ -55,39 +58,39 @@ def influences(data: ReportData) -> Described:
     assert data.influence is not None
     for name, moves in data.influence.iloc[:, :_MOST_INFLUENCES].items():
         figure, ax = _one()
-        x, y = _unit_axis(ax, data), moves.to_numpy()
+        x = _unit_axis(ax, moves.index, data.unit_name)
+        y = moves.to_numpy()
         ax.plot(x, y, ".", color="#222222", markersize=3)
         ax.axhline(0, color=GREY, linewidth=0.6)
         for k in np.argsort(-abs(y))[:_LABELLED]:
             if abs(y[k]) > max(0.3, 5 * np.median(abs(y))):
-                words = text(
-                    moves.index[k] if data.unit_name == "rows" else f"from row {moves.index[k]}"
-                )
+                label = moves.index[k]
+                words = text(label if data.unit_name == "rows" else f"from row {label}")
                 ax.annotate(words, (x[k], y[k]), (4, -3), textcoords="offset points", fontsize=8)
         title(ax, text(name))
         yield f"The influence of the {data.unit_name} on {name}", figure
 
 
-def along_rows(data: ReportData) -> Described:
-    if data.runs["bayes"].is_density.get():
-        figure, ax = _one(2.6)
-        x = round_axis(ax, data.runs["bayes"].labels)
-        styles = {k: {"color": colour(run.posterior.strategy)} for k, run in data.runs.items()}
-        for label, run in data.runs.items():
-            ax.plot(
-                x, history_table(run)["gain"].cumsum(), linewidth=1.2, color=styles[label]["color"]
-            )
-        title(ax, "Log score less Bayes's")
-        legend(figure, ax, {k: x for k, x in styles.items() if k != "bayes"})
-        yield "Each method's running gain on Bayes", figure
-    if data.drift is not None:
-        figure, ax = _one(2.6)
-        x, names = _unit_axis(ax, data), data.drift.abs().max().nlargest(4).index
-        styles = {name: {"color": f"C{k}"} for k, name in enumerate(names)}
-        for name in names:
-            ax.plot(x, data.drift[name], linewidth=1.1, color=styles[name]["color"])
-        for side in (-1, 1):
-            ax.axhline(side * data.drift_limit, color=GREY, linestyle=":")
-        title(ax, "Running influence, and its limits")
-        legend(figure, ax, styles)
-        yield "The running sums of the influences, which leave the limits if there is drift", figure
+def gains(data: ReportData) -> tuple[str, Figure]:
+    figure, ax = _one(2.6)
+    x = round_axis(ax, data.runs["bayes"].labels)
+    styles = {label: {"color": colour(run.posterior.strategy)} for label, run in data.runs.items()}
+    for label, run in data.runs.items():
+        ax.plot(x, history_table(run)["gain"].cumsum(), linewidth=1.2, color=styles[label]["color"])
+    title(ax, "Log score less Bayes's")
+    legend(figure, ax, {label: style for label, style in styles.items() if label != "bayes"})
+    return "Each method's running gain on Bayes", figure
+
+
+def curves(plot: Curves) -> tuple[str, Figure]:
+    figure, ax = _one(2.6)
+    x = _unit_axis(ax, plot.values.index, plot.unit_name)
+    styles = {name: {"color": f"C{k}"} for k, name in enumerate(plot.values)}
+    for name, y in plot.values.items():
+        ax.plot(x, y, linewidth=1.1, color=styles[name]["color"])
+    if plot.limit is not None:
+        for height in (-plot.limit, plot.limit):
+            ax.axhline(height, color=GREY, linestyle=":")
+    title(ax, text(plot.title))
+    legend(figure, ax, styles)
+    return plot.description, figure

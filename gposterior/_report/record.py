@@ -1,6 +1,5 @@
 """What a report holds. Field names are keys of saved files."""
 
-import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,6 +10,7 @@ from gposterior._posteriors.record import PosteriorData
 from gposterior._posteriors.reliability import of_posterior
 from gposterior._posteriors.runs.record import RunData
 from gposterior._posteriors.runs.reliability import of_comparison
+from gposterior._report.checks.verdict import Curves
 
 
 @stored("report")
@@ -18,14 +18,14 @@ from gposterior._posteriors.runs.reliability import of_comparison
 class ReportData:
     checks: pd.DataFrame
     """The `kind`, `outcome` and `text` of each."""
+    plots: dict[str, Curves]
+    """By the kind of the check that gave each."""
     table: pd.DataFrame
     posteriors: dict[str, PosteriorData]
     runs: dict[str, RunData]
     influence: pd.DataFrame | None = None
     """Units by the parameters that are plotted, in posterior sds."""
     unit_name: str = "rows"
-    drift: pd.DataFrame | None = None
-    drift_limit: float = math.nan
 
 
 def of_report(data: ReportData) -> list[Diagnostic]:

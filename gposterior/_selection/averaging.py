@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.arguments import probability
-from gposterior._core.types import named
+from gposterior._core.types import VarNames, named
 from gposterior._posteriors import draws, errors, tables
-from gposterior._posteriors.draws import VarNames
 from gposterior._selection.record import SelectionData
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "probability"]

@@ -10,9 +10,10 @@ from scipy.special import polygamma
 
 from gposterior._core import arguments
 from gposterior._core.types import Array
-from gposterior._models.base import LossModel, naming_class
-from gposterior._models.function import FunctionLoss
-from gposterior._models.problem import as_loss_model
+from gposterior._models import variables
+from gposterior._models.evaluator import Evaluator, naming_class
+from gposterior._models.problem import as_model
+from gposterior._models.protocols import HasLikelihood
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.union import class_log_prior, class_weight
 
@@ -46,7 +47,7 @@ class Family:
             class_weight(class_prior, self._all_labels),
             class_prior is not None,
         )
-        self.models: list[LossModel] = []
+        self.models: list[Evaluator] = []
         self.ended, self._experts = False, 0
 
     @property
@@ -96,7 +97,7 @@ class Family:
             if problem is None and not self.is_listed:
                 self.ended = True
                 return
-            model = as_loss_model(problem).as_class(label)
+            model = as_model(problem).as_class(label)
             require_proper(model, "The evidence")
             self._require_same_data(model)
         if not model.prior:
@@ -105,7 +106,7 @@ class Family:
         self.models.append(model)
         self.ended = self._all_labels is not None and m == len(self._all_labels)
 
-    def _require_same_data(self, model: LossModel) -> None:
+    def _require_same_data(self, model: Evaluator) -> None:
         if self.models and model.rounds != (first := self.models[0]).rounds:
             raise ValueError(
                 f"it has {model.rounds:,} rounds, and class {first.class_label[0]!r} has "
@@ -122,8 +123,9 @@ class Family:
                 )
 
 
-def _observations(model: LossModel) -> Array | None:
+def _observations(model: Evaluator) -> Array | None:
     """Only a PyMC model says which of its data are observed."""
-    if not model.prior or isinstance(model, FunctionLoss) or not (observed := model.observed()):
+    observed = variables.observed(model) if isinstance(model.source, HasLikelihood) else {}
+    if not observed:
         return None
     return np.concatenate([observed[name].ravel() for name in sorted(observed)], dtype=float)

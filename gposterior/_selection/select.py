@@ -17,6 +17,7 @@ from gposterior._core.vectors.weights import log_sum
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Method, Strategy
 from gposterior._models.problem import is_trace
+from gposterior._models.variables import listed_nodes
 from gposterior._nodes.adapt import Prepared, adapted, require_playable, settled
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
@@ -117,9 +118,9 @@ def select(
         not math.isnan(player.log_evidence()),
         family.unvisited(),
         None
-        if union.model.no_rounds
+        if union.model.rows.why_unordered
         else Lazy(partial(_path, union, ladder, strategy, progressbar)),
-        union.model.no_rounds,
+        union.model.rows.why_unordered,
         found,
         said,
     )
@@ -129,7 +130,7 @@ def select(
 
 def _union(family: Family, ladder: Ladder, strategy: Strategy) -> Prepared:
     if not any(model.prior for model in family.models):
-        tables = [NodeLosses(model, experts(model.listed()[1])) for model in family.models]
+        tables = [NodeLosses(model, experts(listed_nodes(model)[1])) for model in family.models]
         return settled(NodeLosses.joint(tables, family.log_prior()), [strategy])
     for model in family.models[len(ladder.models) :]:
         require_playable(model, strategy)

@@ -12,12 +12,11 @@ from gposterior._core.arguments import generator
 from gposterior._core.diagnostics import warn
 from gposterior._core.lazy import Lazy
 from gposterior._core.process import settings_kept
-from gposterior._core.types import Seed
+from gposterior._core.types import Seed, VarNames
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._posteriors import predict, reliability
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.predict import Mixture
 from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.runs.reliability import of_run
@@ -153,7 +152,7 @@ def _opened(data: SelectionData, request: Request) -> Selection:
     return Selection(data)
 
 
-def _given_classes(classes: Any, labels: list[Any]) -> Sequence[LossModel | None]:
+def _given_classes(classes: Any, labels: list[Any]) -> Sequence[Evaluator | None]:
     if classes is None:
         return [None] * len(labels)
     family = Family(classes, None, len(labels))

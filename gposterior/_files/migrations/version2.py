@@ -45,7 +45,22 @@ def _layout(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"last_dims": [dim for dim in fields["coords"] if dim.endswith("__factor_dim")]}
 
 
-_RECORDS = {"$nodes": _nodes, "$layout": _layout}
+def _report(fields: dict[str, Any]) -> dict[str, Any]:
+    """The plot of drift had fields of its own."""
+    plots = {}
+    if fields["drift"] is not None:
+        curves = {
+            "title": "Running influence, and its limits",
+            "description": "The running sums of the influences",
+            "values": fields["drift"],
+            "unit_name": fields["unit_name"],
+            "limit": fields["drift_limit"],
+        }
+        plots["drift"] = {"$curves": [curves]}
+    return {key: x for key, x in fields.items() if not key.startswith("drift")} | {"plots": plots}
+
+
+_RECORDS = {"$nodes": _nodes, "$layout": _layout, "$report": _report}
 
 
 def _records(content: Any) -> Any:
@@ -57,9 +72,9 @@ def _records(content: Any) -> Any:
     return {key: [_RECORDS[key](*x)] if key in _RECORDS else x for key, x in inner.items()}
 
 
-def learner_rows(rows: Any, model: Any, version: int) -> Any:
+def learner_rows(rows: Any, source: object, version: int) -> Any:
     """This step needs the model, so it is taken as the learner is opened."""
-    own_arrays = getattr(model, "own_arrays", None)
+    own_arrays = getattr(source, "own_arrays", None)
     return _bambi_rows(rows, own_arrays()) if own_arrays and version <= 2 else rows
 
 

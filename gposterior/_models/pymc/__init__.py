@@ -9,7 +9,7 @@ points at once, with the data as inputs, so that new data need no compiling.
 `reading` is the way in, and `vetting` refuses by name what cannot be handled. `graph` copies the
 model, `rewrite` cuts it down to some rows, and `batched` and `gradient` compile it. `steps` and
 `fused` turn the usual losses into programs that run across nodes. `draws` runs the prior forward,
-and `effects` finds its hierarchies. `model` joins these into a `LossModel`, which `new_rows`
+and `effects` finds its hierarchies. `model` joins these into a `Evaluator`, which `new_rows`
 applies to other data and `bambi` puts in Bambi's terms. `trace` reads a fit that the user
 already has.
 """

@@ -11,7 +11,7 @@ from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
-from gposterior._models.base import Prior
+from gposterior._models.prior import Prior
 from gposterior._models.pymc.graph import Graph, Shapes
 from gposterior._models.pymc.vetting import POINT_MASS
 

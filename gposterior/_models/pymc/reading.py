@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.types import Array
-from gposterior._models.base import Layout
+from gposterior._models.protocols import Layout
 from gposterior._models.pymc.compiler.batched import LOCK
 from gposterior._models.pymc.graph import Graph, shared_data
-from gposterior._models.pymc.model import ModelLoss
+from gposterior._models.pymc.model import ModelLosses
 from gposterior._models.pymc.vetting import loss_terms, refuse_unhandled
 
 
@@ -24,8 +24,8 @@ class _Kept(NamedTuple):
 _graphs: "weakref.WeakKeyDictionary[Any, _Kept]" = weakref.WeakKeyDictionary()
 
 
-def read_model(model: Any, loss: Sequence[str] | None) -> ModelLoss:
-    return ModelLoss(*read_graph(model, loss))
+def read_model(model: Any, loss: Sequence[str] | None) -> ModelLosses:
+    return ModelLosses(*read_graph(model, loss))
 
 
 def read_graph(model: Any, loss: Sequence[str] | None) -> tuple[Graph, list[Array], Layout]:

@@ -1,12 +1,14 @@
 """The draws of a fit that the user already has, as unconstrained points."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gposterior._core.types import Array, named
+from gposterior._core.types import Array
 from gposterior._models import agreement
-from gposterior._models.pymc.model import ModelLoss
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.pymc.model import ModelLosses
 
 _FEWEST_DRAWS = 100
 _CHECKED_DRAWS = 200
@@ -25,15 +27,16 @@ def _drawn(array: Any, dims: list[str]) -> Array:
     return values.reshape(-1, *values.shape[2:])
 
 
-def points_of(trace: Any, model: ModelLoss) -> Array:
-    layout, shapes = model.layout(), model.graph.shapes
-    found = {k: _drawn(x, layout.dims.get(k, [])) for k, x in _group(trace, "posterior").items()}
-    found = model.completed(found)
-    for name, shape in shapes.items():
-        if name not in found or found[name].shape[1:] != shape:
-            has = f"the shape {found[name].shape[1:]}, not {shape}" if name in found else "none"
+def points_of(trace: Any, model: ModelLosses) -> Array:
+    dims = model.layout().dims
+    posterior = _group(trace, "posterior")
+    values = model.from_trace(
+        {name: _drawn(x, dims.get(name, [])) for name, x in posterior.items()}
+    )
+    for name, shape in model.graph.shapes.items():
+        if name not in values or values[name].shape[1:] != shape:
+            has = f"the shape {values[name].shape[1:]}, not {shape}" if name in values else "none"
             raise ValueError(f"The trace is of another model: of {name!r} it has {has}. {_ADVICE}")
-    values = named(model.from_reported({name: found[name] for name in shapes}))
     points = model.prior.unconstrained(values)
     if len(points) < _FEWEST_DRAWS:
         raise ValueError(
@@ -44,7 +47,13 @@ def points_of(trace: Any, model: ModelLoss) -> Array:
     return points
 
 
-def _require_same_data(trace: Any, model: ModelLoss) -> None:
+def _log_posterior(model: Evaluator, points: Array) -> Array:
+    assert model.prior
+    log_prior, values = model.prior.evaluate(points)
+    return log_prior - sum(block.losses.sum(axis=0) for block in model.blocks(values))
+
+
+def _require_same_data(trace: Any, model: ModelLosses) -> None:
     theirs = _group(trace, "observed_data")
     for name, ours in model.observed().items():
         stored = theirs[name].to_numpy() if name in theirs else ours
@@ -54,14 +63,16 @@ def _require_same_data(trace: Any, model: ModelLoss) -> None:
             raise ValueError(f"The trace was fitted to other observations of {name!r}. {_ADVICE}")
 
 
-def _require_same_density(trace: Any, model: ModelLoss, points: Array) -> None:
+def _require_same_density(trace: Any, model: ModelLosses, points: Array) -> None:
     """By the log density that the sampler stored, or else by whether the draws follow ours.
 
     An approximation, such as ADVI's, stores none and follows no posterior. So its record of the
     observations has to do.
     """
     some = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
-    ours, stats = model.log_posterior(points[some]), _group(trace, "sample_stats")
+    log_posterior = partial(_log_posterior, Evaluator.of(model))
+    ours = log_posterior(points[some])
+    stats = _group(trace, "sample_stats")
     if not np.isfinite(ours).all():
         raise ValueError(f"The trace has draws that this model rules out. {_ADVICE}")
     stored = stats.get("lp", stats.get("logp"))
@@ -75,5 +86,5 @@ def _require_same_density(trace: Any, model: ModelLoss, points: Array) -> None:
             )
     if not stats and _group(trace, "observed_data"):
         return
-    if names := agreement.disagreeing(model.log_posterior, model.prior.columns, points[some]):
+    if names := agreement.disagreeing(log_posterior, model.prior.columns, points[some]):
         raise ValueError(f"The trace's draws of {names} do not follow this posterior. {_ADVICE}")

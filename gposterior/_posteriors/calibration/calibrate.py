@@ -8,11 +8,11 @@ from gposterior._core.diagnostics import warn
 from gposterior._core.parallel.workers import as_executor
 from gposterior._core.process import settings_kept
 from gposterior._core.progress import long_call
-from gposterior._core.types import RangeArgument, Seed, take
+from gposterior._core.types import RangeArgument, Seed, VarNames, take
+from gposterior._fits.clusters import read_clusters
 from gposterior._methods.strategy import WITH_RATES, Method, Strategy
-from gposterior._models.problem import as_loss_model
+from gposterior._models.problem import as_model
 from gposterior._nodes.nodes import Nodes, unwrapped
-from gposterior._nodes.units import read_clusters
 from gposterior._posteriors import build
 from gposterior._posteriors.calibration import sandwich
 from gposterior._posteriors.calibration.coverage import Coverage
@@ -20,7 +20,7 @@ from gposterior._posteriors.calibration.prequential import Prequential
 from gposterior._posteriors.calibration.record import CalibrationData, of_calibration
 from gposterior._posteriors.calibration.result import Calibration
 from gposterior._posteriors.calibration.search import Search
-from gposterior._posteriors.draws import VarNames, scalars_at
+from gposterior._posteriors.draws import scalars_at
 
 _MOST_RESAMPLES = 100_000
 
@@ -67,7 +67,7 @@ def calibrate(
         >>> print(calibration.eta == calibration.table["criterion"].idxmax())
         True
     """
-    strategy, model = Strategy.of(method, None, loss_range), as_loss_model(problem)
+    strategy, model = Strategy.of(method, None, loss_range), as_model(problem)
     arguments.probability(prob, "prob")
     if by not in ("safebayes", "log_score", "coverage", "sandwich"):
         raise ValueError(
@@ -75,12 +75,12 @@ def calibrate(
         )
     if not strategy.takes_rate:
         raise ValueError(f"{strategy.name} has no learning rate to calibrate. {WITH_RATES}")
-    if by in ("coverage", "sandwich") and not (model.prior and model.prior.dimensions):
+    if by in ("coverage", "sandwich") and not model.dimensions:
         raise ValueError(
             f"by={by!r} needs parameters with intervals, which a table of experts does not "
             "have. Use by='safebayes' or by='log_score'."
         )
-    model.require_rounds("calibrate")
+    model.rows.require_order("calibrate")
     if model.rounds < 2:
         raise ValueError(f"calibrate needs two rounds or more, and there are {model.rounds}.")
 
@@ -90,7 +90,7 @@ def calibrate(
         raise ValueError(
             f"by='sandwich' is for exponential weights. For {strategy.name}, use by='coverage'."
         )
-    clusters = None if cluster is None else read_clusters(cluster, model)[0]
+    clusters = None if cluster is None else read_clusters(cluster, model.rows).numbers
 
     rng = arguments.generator(random_seed)
     with long_call(progressbar):

@@ -12,11 +12,12 @@ import numpy as np
 
 from gposterior._core.diagnostics import diagnostic
 from gposterior._core.progress import report
-from gposterior._core.types import Array, take
+from gposterior._core.types import Array, VarNames, take
+from gposterior._models.variables import layout_of
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.targets import bootstrap_counts, counted
 from gposterior._posteriors.calibration.search import FURTHEST, Search
-from gposterior._posteriors.draws import VarNames, plotted, quantiles, scalars_at
+from gposterior._posteriors.draws import plotted, quantiles, scalars_at
 
 _PILOT = 60
 _STRIDE = 2**0.75
@@ -32,7 +33,7 @@ class Coverage:
     def __init__(self, search: Search, var_names: VarNames, prob: float, seeds: list[int]) -> None:
         self.search, self.prob, self.seeds = search, prob, seeds
         self.var_names = var_names or plotted(
-            search.on_nodes.nodes.values, search.on_nodes.model.layout()
+            search.on_nodes.nodes.values, layout_of(search.on_nodes.model)
         )
         self.scores: dict[float, float] = {}
         self.thin: dict[float, float] = {}

@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gposterior._core.plotting import GREY, panels, text, title
+from gposterior._core.types import VarNames
 from gposterior._posteriors.calibration.record import CalibrationData, intervals_by_rate
-from gposterior._posteriors.draws import VarNames, plotted
+from gposterior._posteriors.draws import plotted
 from gposterior._posteriors.plots.colours import colour
 from gposterior._posteriors.plots.marginals import panels_for
 

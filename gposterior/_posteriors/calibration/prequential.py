@@ -37,7 +37,7 @@ class Prequential:
         records = record(search.on_nodes, [search.at(eta) for eta in due], search.at(1).loss)
         self.records = dict(sorted((self.records | dict(zip(due, records, strict=True))).items()))
         nodes = search.on_nodes.nodes
-        if nodes.provenance.flat:  # The first posteriors are improper.
+        if not nodes.has_scale:  # The first posteriors are improper.
             self.undefined = 1 + max(nodes.no_floor(search.at(eta).key) for eta in self.records)
         if self.by == "safebayes":
             self.skipped = max(map(_wild_rounds, self.records.values()))

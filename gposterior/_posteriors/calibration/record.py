@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.types import VarNames
 from gposterior._files.registry import stored
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.record import PosteriorData
 from gposterior._posteriors.reliability import of_posterior
 from gposterior._posteriors.tables import summary

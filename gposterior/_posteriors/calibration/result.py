@@ -10,6 +10,7 @@ import pandas as pd
 from gposterior._core.diagnostics import warn
 from gposterior._core.display import Display, number
 from gposterior._core.process import settings_kept
+from gposterior._core.types import VarNames
 from gposterior._core.vectors.weights import effective_size
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
@@ -18,7 +19,6 @@ from gposterior._posteriors.calibration.record import (
     intervals_by_rate,
     of_calibration,
 )
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.printing import range_note, shown_summary
 from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.saving import given_model, restored

@@ -8,7 +8,7 @@ import numpy as np
 
 from gposterior._core.diagnostics import Diagnostic
 from gposterior._methods.strategy import BAYES, Strategy
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._nodes.adapt import adapted, on_ladder, prepared
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.nodeset import NodeSet
@@ -19,7 +19,7 @@ FURTHEST = 2.0**30
 
 class Search:
     def __init__(
-        self, model: LossModel, strategy: Strategy, nodes: NodeSet | int | None,
+        self, model: Evaluator, strategy: Strategy, nodes: NodeSet | int | None,
         rng: np.random.Generator, executor: Executor | None,
     ) -> None:  # fmt: skip
         self.ladder = None

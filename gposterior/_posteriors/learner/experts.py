@@ -13,6 +13,7 @@ from gposterior._core.vectors.block import Block
 from gposterior._methods.loop import play
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.table import Table
 from gposterior._nodes import union
 from gposterior._nodes.losses import NodeLosses
@@ -34,7 +35,7 @@ class Experts(NamedTuple):
         return cls(strategy, nodes, table, strategy.player(nodes.log_mass, finite=True))
 
     def posterior(self) -> PosteriorData:
-        on_nodes = NodeLosses(self.table, self.nodes)
+        on_nodes = NodeLosses(Evaluator.of(self.table), self.nodes)
         return build.live_posterior(on_nodes, self.strategy, self.player.copy())
 
     def updated(self, losses: Any) -> tuple["Experts", Any]:
@@ -43,7 +44,7 @@ class Experts(NamedTuple):
         player, paid = before.copy(), None
         if (
             type(losses) is np.ndarray
-            and losses.shape == (table.size,)
+            and losses.shape == (len(nodes),)
             and losses.dtype.char == "d"
         ):
             block = Block.of_round(losses)
@@ -56,8 +57,9 @@ class Experts(NamedTuple):
         return Experts(strategy, nodes, table, player), paid
 
     def _play(self, player: Player, losses: Any) -> Any:
-        table, paid = self.table.with_rows(losses), []
-        table.earlier = player.rounds
+        new = self.table.with_rows(losses)
+        table = Evaluator(new, new.rows, earlier=player.rounds)
+        paid = []
         for block in table.blocks(self.nodes.values):
             ranged = block.ranged(self.strategy.loss_range)
             paid += play(player, ranged, lambda t: table.round_name(t - table.earlier))

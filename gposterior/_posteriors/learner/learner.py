@@ -12,7 +12,7 @@ from gposterior._core.types import Array, Eta, Seed
 from gposterior._files import archive
 from gposterior._files.registry import Request, opens
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_loss_model, is_continuous
+from gposterior._models.problem import as_model, is_continuous
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.nodes import unwrapped
 from gposterior._nodes.robust import on_natural_range
@@ -62,7 +62,7 @@ class Learner:
             Strategy.of(method, eta, loss_range, robustness),
             child(generator(random_seed)),
         )
-        model = as_loss_model(experts) if is_continuous(experts) else None
+        model = as_model(experts) if is_continuous(experts) else None
         if strategy.robustness and not model:
             raise TypeError("robustness needs a PyMC or Bambi model, not a list of experts.")
         if model and strategy.robustness:
@@ -83,7 +83,7 @@ class Learner:
             self._state = Experts.start(strategy, *read_experts(unwrapped(experts)))
             return
         with long_call(progressbar):
-            model.require_rounds("A Learner")
+            model.rows.require_order("A Learner")
             require_proper(model, "A Learner")
             self._state = Stream(model, strategy, rng)
 

@@ -110,7 +110,7 @@ def _stream(saved: dict[str, Any], request: Request, strategy: Strategy, nodes: 
     stream.searched = saved["searched"]
     stream.last_mean = tuple(saved["last_mean"])
     if saved["rows"] is not None:
-        rows = version2.learner_rows(saved["rows"], model, request.version)
+        rows = version2.learner_rows(saved["rows"], model.source, request.version)
         stream.chunks = [Chunk(rows, saved["labels"], saved["paid"])]
     require_same_problem(seen(model, stream.chunks), nodes, saved["losses"])
     return stream

@@ -13,20 +13,21 @@ import pandas as pd
 from gposterior._core.diagnostics import Diagnostic, diagnostic, warn
 from gposterior._core.lazy import Lazy
 from gposterior._core.loss import RAW
+from gposterior._core.process import one_blas_thread
 from gposterior._core.types import Array
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.weights import effective_size, expectation, normalised, resample
 from gposterior._methods.loop import play
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import BAYES, Strategy
-from gposterior._models import rows
-from gposterior._models.base import LossModel, NoFloor
-from gposterior._nodes import drift
+from gposterior._models import new_data, rows
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.protocols import NoFloor
+from gposterior._nodes import drift, robust
 from gposterior._nodes.adapt import on_ladder
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodeset import NodeSet
-from gposterior._nodes.robust import matched_rate
 from gposterior._nodes.sandwich_rate import determined_parameters
 from gposterior._nodes.targets import Prefix
 from gposterior._posteriors import build
@@ -56,28 +57,29 @@ def joined(chunks: list[Chunk]) -> Chunk:
     )
 
 
-def seen(template: LossModel, chunks: list[Chunk]) -> LossModel:
+def _relabelled(model: Evaluator, labels: pd.Index) -> Evaluator:
+    return replace(model, rows=replace(model.rows, labels=labels))
+
+
+def seen(template: Evaluator, chunks: list[Chunk]) -> Evaluator:
     """The problem on the rows so far."""
     if not chunks:
-        return template.blank()
+        return new_data.blank(template)
     whole = joined(chunks)
-    model = template.with_data(whole.data)
-    model.labels = whole.labels
-    return model
+    return _relabelled(new_data.with_data(template, whole.data), whole.labels)
 
 
 class Stream:
     def __init__(
-        self, template: LossModel, strategy: Strategy, rng: np.random.Generator,
+        self, template: Evaluator, strategy: Strategy, rng: np.random.Generator,
         nodes: NodeSet | None = None,
     ) -> None:  # fmt: skip
         self.template, self.strategy, self.rng = template, strategy, rng
         self.awaited: Strategy | None = None
         """A robust strategy, while the rows are too few for it and Bayes plays."""
-        is_unbounded = not (
-            strategy.loss_range or template.under(strategy.robustness).natural_range()
-        )
-        if strategy.robustness and strategy.matched_rate is None and is_unbounded:
+        if robust.is_open(strategy) and not (
+            strategy.loss_range or robust.natural_range(template, strategy)
+        ):
             self.strategy, self.awaited = BAYES, strategy
         self.chunks: list[Chunk] = []
         self.notes: list[str] = []
@@ -105,7 +107,7 @@ class Stream:
         return twin
 
     def posterior(self) -> PosteriorData:
-        on_nodes = NodeLosses(self.template.blank(), self.nodes)
+        on_nodes = NodeLosses(new_data.blank(self.template), self.nodes)
         data = build.live_posterior(on_nodes, self.strategy, self.player.copy())
         with_rows = Lazy(partial(seen, self.template, list(self.chunks)))
         if self.awaited and self.player.rounds >= _LONG_OPENING:
@@ -117,11 +119,11 @@ class Stream:
         return replace(data, model_with_rows=with_rows, notes=[*self.notes, *waiting, *data.notes])
 
     def observe(self, new_rows: Any) -> Array:
-        new = self.template.with_rows(new_rows)
-        new.earlier = self.player.rounds
-        if new.labels.equals(pd.RangeIndex(new.rounds)):
-            new.labels += new.earlier
-        have = rows.columns(new.data())
+        new = replace(new_data.with_rows(self.template, new_rows), earlier=self.player.rounds)
+        if new.rows.labels.equals(pd.RangeIndex(new.rounds)):
+            new = _relabelled(new, new.rows.labels + new.earlier)
+        data = new_data.data_keeper(new).data()
+        have = rows.columns(data)
         had = rows.columns(self.chunks[0].data) if self.chunks else have
         if have.keys() != had.keys():
             raise ValueError(f"The rows have {list(have)}, and the earlier ones had {list(had)}.")
@@ -133,18 +135,18 @@ class Stream:
             stop = start + 1 if self.awaited else stop
             weights = np.exp(self.player.log_weights()) if self.awaited else None
             thinned = self._play(
-                new.under(self.strategy.robustness).block(self.nodes.values, start, stop),
+                new.under(self.strategy.loss).block(self.nodes.values, start, stop),
                 lambda t: new.round_name(t - new.earlier),
                 paid,
             )
             if self.awaited and weights is not None:  # It pays the loss that was asked for.
-                own = new.under(self.awaited.robustness).block(self.nodes.values, start, stop)
+                own = new.under(self.awaited.loss).block(self.nodes.values, start, stop)
                 paid[-1] = expectation(weights, own.losses[0])
             stop = len(paid)
             self._keep(
                 Chunk(
-                    rows.cut(new.data(), start, stop),
-                    new.labels[start:stop],
+                    rows.cut(data, start, stop),
+                    new.rows.labels[start:stop],
                     np.array(paid[start:]),
                 )
             )
@@ -158,7 +160,7 @@ class Stream:
             return False
         model = seen(self.template, self.chunks)
         try:
-            if model.under(self.awaited.robustness).opening_rounds() > rounds:
+            if robust.opening_rounds(model, self.awaited) > rounds:
                 return False
         except NoFloor:
             return False
@@ -166,7 +168,7 @@ class Stream:
         parameters = determined_parameters(on_nodes, log_weights, RAW, 1.0)
         self.strategy, self.awaited = replace(
             self.awaited, opening=rounds, parameters=max(round(parameters), 1),
-            matched_rate=matched_rate(on_nodes, log_weights, self.awaited.robustness),
+            matched_rate=robust.matched_rate(on_nodes, log_weights, self.awaited.loss),
         ), None  # fmt: skip
         self.player = self.strategy.player(np.zeros(1), finite=False)
         self.player.rounds = rounds
@@ -213,11 +215,12 @@ class Stream:
         chosen = [x[resample(np.exp(normalised(log_weights[x])), int(THIN), 0.5)] for x in parts]
         return [self.points[x] for x in chosen], {Prefix(rounds, self.strategy.loss): beta}
 
+    @one_blas_thread()
     def _rebuild(self) -> None:
         model = seen(self.template, self.chunks)
         paid = np.concatenate([np.empty(0), *(x.paid for x in self.chunks)])
         if self.strategy.opening:
-            model.under(self.strategy.robustness).opening_rounds()  # It refuses rows with no floor.
+            robust.opening_rounds(model, self.strategy)  # It refuses rows with no floor.
         ladder = Ladder(self.rng).add(model)
         if start := self._start():
             ladder.start_from(*start, self.strategy)
@@ -243,7 +246,7 @@ class Stream:
     def _move_to(self, ladder: Ladder, paid: Array) -> None:
         loss_range = self.strategy.loss_range
         on_nodes, self.points = on_ladder(ladder), ladder.points()
-        self.notes, on_nodes = on_nodes.notes, on_nodes.under(self.strategy.robustness)
+        self.notes, on_nodes = on_nodes.notes, on_nodes.under(self.strategy.loss)
         self.nodes, origin = on_nodes.nodes, on_nodes.nodes.provenance
         if origin.adaptation:  # They are watched in every round instead.
             adaptation = replace(origin.adaptation, max_inverse_temperature=math.inf)

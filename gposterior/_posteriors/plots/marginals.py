@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from gposterior._core.display import number
 from gposterior._core.plotting import GREY, text, title
-from gposterior._core.types import Array
-from gposterior._posteriors.draws import VarNames, plotted, quantiles, scalars
+from gposterior._core.types import Array, VarNames
+from gposterior._posteriors.draws import plotted, quantiles, scalars
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
 Styles = Mapping[str, dict[str, Any]]

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gposterior._core.plotting import GREY, panels, title
+from gposterior._core.types import VarNames
 from gposterior._core.vectors.weights import effective_size
 from gposterior._posteriors import reliability
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.plots.colours import colour, line_styles
 from gposterior._posteriors.plots.marginals import Marginals
 from gposterior._posteriors.record import PosteriorData

@@ -83,7 +83,7 @@ def _run(
     return RunData(
         posterior_of(on_nodes, strategy, player),
         scoring,
-        on_nodes.model.labels,
+        on_nodes.model.rows.labels,
         losses,
         on_nodes.totals_of(scoring.loss),
         on_nodes.bayes if on_nodes.has_bayes else None,
@@ -102,7 +102,7 @@ def _is_density(on_nodes: NodeLosses) -> Lazy[bool]:
 
 def _blank_first_rounds(on_nodes: NodeLosses, records: Sequence[Record | None]) -> list[str]:
     """Under a flat prior, the posterior is proper only once there are enough rows."""
-    if not on_nodes.nodes.provenance.flat:
+    if on_nodes.nodes.has_scale:
         return []
     rounds = [on_nodes.nodes.no_floor(x.strategy.key) + 1 if x else 0 for x in records]
     for kept, blank in zip(records, rounds, strict=True):
@@ -116,7 +116,7 @@ def _blank_first_rounds(on_nodes: NodeLosses, records: Sequence[Record | None]) 
 
 def _blank_improper_rounds(on_nodes: NodeLosses, kept: Record) -> list[Diagnostic]:
     parts = on_nodes.classes or [on_nodes]
-    if on_nodes.nodes.provenance.flat or not (
+    if not on_nodes.nodes.has_scale or not (
         rows := max(x.nodes.no_floor(kept.strategy.key) for x in parts)
     ):
         return []

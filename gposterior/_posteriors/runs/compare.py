@@ -9,8 +9,8 @@ from gposterior._core.types import Eta, RangeArgument, Seed
 from gposterior._files.result import data_of
 from gposterior._methods.regularizer import Regularizer
 from gposterior._methods.strategy import BAYES, Strategy
-from gposterior._models.base import LossModel
-from gposterior._models.problem import as_loss_model
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.problem import as_model
 from gposterior._nodes import flat
 from gposterior._nodes.adapt import prepared
 from gposterior._nodes.nodes import Nodes, unwrapped
@@ -57,10 +57,10 @@ def compare(
     Strategy.of("hedge", eta)  # It refuses a wrong rate, even if no entry would take it.
     scoring, entries = Strategy.of("bayes", None, loss_range), _entries(methods, eta, loss_range)
     with long_call(progressbar):
-        model = as_loss_model(problem)
-        model.require_rounds("compare")
+        model = as_model(problem)
+        model.rows.require_order("compare")
         notes: list[str] = []
-        if model.prior and model.prior.flat:
+        if flat.is_flat(model):
             entries, scoring, notes = _under_flat_prior(model, entries, scoring)
         on_nodes, (*strategies, scoring) = prepared(
             model, list(entries.values()), unwrapped(nodes), random_seed, as_executor(executor),
@@ -74,7 +74,7 @@ def compare(
 
 
 def _under_flat_prior(
-    model: LossModel, entries: dict[str, Strategy], scoring: Strategy
+    model: Evaluator, entries: dict[str, Strategy], scoring: Strategy
 ) -> tuple[dict[str, Strategy], Strategy, list[str]]:
     kept = {label: x for label, x in entries.items() if flat.allows(x)}
     for strategy in [scoring] * (not scoring.auto_range) + ([] if kept else list(entries.values())):

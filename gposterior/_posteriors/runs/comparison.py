@@ -9,9 +9,9 @@ import pandas as pd
 from gposterior._core.diagnostics import warn
 from gposterior._core.loss import LossRange
 from gposterior._core.process import settings_kept
+from gposterior._core.types import VarNames
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.runs.printing import comparison_display
 from gposterior._posteriors.runs.record import RunData
 from gposterior._posteriors.runs.reliability import of_comparison

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from gposterior._core.loss import Loss
+from gposterior._core.loss import RAW, Loss
 from gposterior._core.parallel.threads import together
 from gposterior._core.types import Array
 from gposterior._core.vectors.block import Block
@@ -54,13 +54,14 @@ class SharedBlock:
 
     def of(self, loss: Loss) -> Block:
         is_scored = loss == self.scored_loss
-        return self.scored if is_scored else self.blocks[loss.robustness].ranged(loss.loss_range)
+        return self.scored if is_scored else self.blocks[loss.unclipped].ranged(loss.loss_range)
 
-    def show(self, blocks: dict[float | None, Block], first: int) -> None:
-        """`blocks` has the same rows for each robustness."""
-        raw, weights, (loss_range, robustness) = blocks[None], self.weights, self.scored_loss
+    def show(self, blocks: dict[Loss, Block], first: int) -> None:
+        """`blocks` has the same rows for each unclipped loss."""
+        raw, weights, scored = blocks[RAW], self.weights, self.scored_loss
         self.blocks, self.raw, self.first = blocks, raw, first
-        self.unclipped, self.scored = blocks[robustness], blocks[robustness].ranged(loss_range)
+        self.unclipped = blocks[scored.unclipped]
+        self.scored = self.unclipped.ranged(scored.loss_range)
         self.raw_lows, self.lows = (np.array(x.extremes)[:, 0].copy() for x in (raw, self.scored))
         self.likelihoods = np.empty(raw.losses.shape)
         likelihoods(self.likelihoods, raw.losses, np.minimum(self.raw_lows, 1e300))
@@ -162,10 +163,14 @@ class Record:
         return predicted
 
 
-def _shown(shared: SharedBlock, kinds: Sequence[float | None]) -> Iterator[SharedBlock]:
-    """Each block of rounds, for each robustness. The scored totals are then known."""
-    on_nodes, (loss_range, robustness) = shared.on_nodes, shared.scored_loss
-    known, first, totals = on_nodes.under(robustness).known, 0, np.zeros(len(on_nodes.nodes))
+def _shown(shared: SharedBlock, kinds: Sequence[Loss]) -> Iterator[SharedBlock]:
+    """Each block of rounds, for each unclipped loss. The scored totals are then known."""
+    on_nodes, loss_range = shared.on_nodes, shared.scored_loss.loss_range
+    known, first, totals = (
+        on_nodes.under(shared.scored_loss).known,
+        0,
+        np.zeros(len(on_nodes.nodes)),
+    )
     passes = (on_nodes.under(x).blocks("Playing the rounds") for x in kinds)
     for blocks in zip(*passes, strict=True):
         (own := copy.copy(shared)).show(dict(zip(kinds, blocks, strict=True)), first)
@@ -180,7 +185,7 @@ def record(on_nodes: NodeLosses, strategies: Sequence[Strategy], scored: Loss) -
     """Each method plays on its own loss, and all are scored on one."""
     shared = SharedBlock(on_nodes, scored)
     records = {strategy: Record(shared, strategy) for strategy in dict.fromkeys(strategies)}
-    kinds = list(dict.fromkeys([None, scored.robustness, *(x.robustness for x in strategies)]))
+    kinds = list(dict.fromkeys([RAW, scored.unclipped, *(x.loss.unclipped for x in strategies)]))
     blocks = _shown(shared, kinds)
     ready = list(itertools.islice(blocks, 1))
     while ready:  # The next block is evaluated while this one is played.

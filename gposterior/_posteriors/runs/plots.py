@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 
 from gposterior._core.display import number
 from gposterior._core.plotting import GREY, legend, panels, round_axis, text, title
-from gposterior._core.types import Array
-from gposterior._posteriors.draws import VarNames
+from gposterior._core.types import Array, VarNames
 from gposterior._posteriors.plots.colours import line_styles
 from gposterior._posteriors.plots.marginals import Marginals, Styles
 from gposterior._posteriors.runs.record import RunData

@@ -12,6 +12,7 @@ from gposterior._core.vectors.weights import expectation
 from gposterior._files.encoding import alike
 from gposterior._methods.player import Bound, no_bound
 from gposterior._methods.regularizer import AbsentRegularizer
+from gposterior._models.variables import require_matching_nodes
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._posteriors import errors
@@ -95,7 +96,7 @@ def _posterior(run: RunData, other: PosteriorData) -> Comparator:
             f"against is a posterior on {len(theirs):,} other nodes; this run has {len(ours):,}."
         )
     model = run.posterior.require_model("Regret against a posterior on other nodes")
-    model.require_fit(theirs.values)
+    require_matching_nodes(model, theirs.values)
     first, second = ours.provenance.prior, theirs.provenance.prior
     if not (first is None or second is None or first[0] != second[0] or alike(first, second)):
         raise ValueError("against is a posterior under another prior than this run's.")
@@ -135,7 +136,7 @@ def bound(run: RunData, against: Comparator) -> Bound:
     strategy = final.strategy
     if isinstance(strategy.method, AbsentRegularizer) and against.name in (run.bounds or {}):
         return Bound(*(run.bounds or {})[against.name])
-    if final.nodes.provenance.flat:
+    if not final.nodes.has_scale:
         return no_bound("a divergence from a flat prior is not defined.")
     if strategy.opening:
         return no_bound(f"Bayes played the first rounds in the place of {strategy.title}.")

@@ -9,10 +9,9 @@ from gposterior._core.arguments import positive_number
 from gposterior._core.diagnostics import warn
 from gposterior._core.loss import LossRange
 from gposterior._core.process import settings_kept
-from gposterior._core.types import Array, frozen
+from gposterior._core.types import Array, VarNames, frozen
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
-from gposterior._posteriors.draws import VarNames
 from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.runs import regret
 from gposterior._posteriors.runs.printing import run_display

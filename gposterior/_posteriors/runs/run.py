@@ -5,7 +5,7 @@ from gposterior._core.parallel.workers import as_executor
 from gposterior._core.progress import long_call
 from gposterior._core.types import Eta, RangeArgument, Seed
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_loss_model
+from gposterior._models.problem import as_model
 from gposterior._nodes.adapt import prepared
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors.runs.build import run_of
@@ -36,8 +36,8 @@ def run(
         True
     """
     with long_call(progressbar):
-        strategy, model = Strategy.of(method, eta, loss_range, robustness), as_loss_model(problem)
-        model.require_rounds("run")
+        strategy, model = Strategy.of(method, eta, loss_range, robustness), as_model(problem)
+        model.rows.require_order("run")
         on_nodes, (strategy, _) = prepared(
             model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=True
         )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gposterior._files.registry import Request, stored
-from gposterior._models.base import LossModel
+from gposterior._models.evaluator import Evaluator
 from gposterior._posteriors.runs import regret
 from gposterior._posteriors.runs.record import RunData
 from gposterior._posteriors.saving import restored
@@ -17,5 +17,5 @@ def _with_bounds(data: RunData) -> RunData:
 stored("run", _with_bounds)(RunData)
 
 
-def restored_run(data: RunData, model: LossModel | None, request: Request) -> RunData:
+def restored_run(data: RunData, model: Evaluator | None, request: Request) -> RunData:
     return replace(data, posterior=restored(data.posterior, model, request))

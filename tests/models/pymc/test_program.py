@@ -12,8 +12,8 @@ from scipy import stats
 
 import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
-from gposterior._models.base import LossModel
-from gposterior._models.problem import as_loss_model
+from gposterior._models.evaluator import Evaluator
+from gposterior._models.problem import as_model
 from gposterior._models.pymc.compiler import formula, program
 from gposterior._models.pymc.compiler.batched import PYTHON
 from gposterior._models.pymc.compiler.ufuncs import in_numpy
@@ -46,7 +46,7 @@ def test_a_family_with_a_linear_predictor_and_effects(family):
         y = getattr(pm, family)(
             "y", **OUTCOMES[family](mean, pm.Gamma("s", 3, 2, default_transform=None))
         )
-    ours, rng = as_loss_model(model), np.random.default_rng(1)
+    ours, rng = as_model(model), np.random.default_rng(1)
     values = {
         "beta": rng.normal(size=(37, 2)),
         "effect": rng.normal(size=(37, 3)),
@@ -63,7 +63,7 @@ def test_totals_are_the_sums_of_clipped_rows(nodes):
     y = np.random.default_rng(2).normal(size=150)
     with pm.Model() as model:
         pm.Normal("y", pm.math.sqrt(pm.Normal("m")), observed=y)
-    ours, m = as_loss_model(model), np.linspace(-1, 9, nodes)
+    ours, m = as_model(model), np.linspace(-1, 9, nodes)
     with np.errstate(invalid="ignore"):
         losses = np.nan_to_num(-stats.norm.logpdf(y[:, None], np.sqrt(m)), nan=np.inf)
     clips = {
@@ -73,7 +73,7 @@ def test_totals_are_the_sums_of_clipped_rows(nodes):
     }
     fused, by_blocks = (Totals([140, 1, 7], clips, nodes) for _ in range(2))
     ours.add_up({"m": m}, fused)
-    LossModel.add_up(ours, {"m": m}, by_blocks)
+    Evaluator.add_up(ours, {"m": m}, by_blocks)
     for end, clip in itertools.product([0, 1, 7, 140], clips):
         assert_allclose(fused.at(end, clip), clips[clip][:end].sum(axis=0), 1e-7)
         assert_array_equal(fused.at(end, clip), by_blocks.at(end, clip))
@@ -84,7 +84,7 @@ def test_totals_name_a_row_that_is_nan_at_every_node():
         mean = pm.math.sqrt(np.array([1.0, -1, 1]) * pm.HalfNormal("m"))
         pm.Normal("y", mean, observed=np.zeros(3))
     with pytest.raises(ValueError, match=r"NaN in round 2 \(row 1\)"):
-        as_loss_model(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
+        as_model(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
 
 
 IN_NUMPY = {
@@ -113,7 +113,7 @@ def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
     y, beta = rng.normal(size=30), rng.normal(size=(300, 11))
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Normal("beta", shape=11), observed=y)
-    found = as_loss_model(model).losses({"beta": beta}, 0, 30)
+    found = as_model(model).losses({"beta": beta}, 0, 30)
     assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
 
 

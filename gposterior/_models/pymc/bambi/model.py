@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from gposterior._core.rows import Rows
 from gposterior._core.types import Array, Values, named
-from gposterior._models.base import Layout, LossModel
-from gposterior._models.outcomes import Outcomes
+from gposterior._models.protocols import Layout, Losses, Outcomes
 from gposterior._models.pymc.bambi import new_groups
 from gposterior._models.pymc.bambi.design import Design
 from gposterior._models.pymc.bambi.restated import restated
 from gposterior._models.pymc.graph import Graph
-from gposterior._models.pymc.model import ModelLoss
+from gposterior._models.pymc.model import ModelLosses
 from gposterior._models.pymc.new_rows.containers import NewData, frame
 from gposterior._models.pymc.new_rows.intake import ModelOutcomes
 from gposterior._models.pymc.reading import read_graph
@@ -37,7 +37,7 @@ class Mismatch(ValueError):
 class _Restatement:
     """The two restated models, each built when it is first needed."""
 
-    def __init__(self, design: Design | None, original: "BambiLoss | None") -> None:
+    def __init__(self, design: Design | None, original: "BambiLosses | None") -> None:
         self._design = design
         self._original = original
 
@@ -57,27 +57,27 @@ class _Restatement:
             )
         return self._design
 
-    def _read(self, is_scored: bool) -> "BambiLoss":
+    def _read(self, is_scored: bool) -> "BambiLosses":
         model = restated(self.design, is_scored)
-        found = BambiLoss(*read_graph(model, [self.design.response.name]), self.design, self)
+        found = BambiLosses(*read_graph(model, [self.design.response.name]), self.design, self)
         assert self._original
-        found.fast = self._original.fast
+        found.is_compiled = self._original.is_compiled
         return found
 
     @cached_property
-    def scored(self) -> "BambiLoss":
+    def scored(self) -> "BambiLosses":
         self.require_same_likelihood()
         return self._unchecked
 
     @cached_property
-    def _unchecked(self) -> "BambiLoss":
+    def _unchecked(self) -> "BambiLosses":
         return self._read(is_scored=True)
 
     def require_same_likelihood(self) -> None:
         ours, theirs = self._unchecked, self._original
         assert theirs
-        for start in range(0, theirs.rounds, _COMPARED_ROWS):
-            span = range(start, min(start + _COMPARED_ROWS, theirs.rounds))
+        for start in range(0, len(theirs.rows), _COMPARED_ROWS):
+            span = range(start, min(start + _COMPARED_ROWS, len(theirs.rows)))
             found = ours.intake.probe_losses(ours.arrays, span)
             built = theirs.losses(ours.intake.probed_nodes, span.start, span.stop)
             if not np.allclose(np.where(found > -np.inf, found, np.inf), built):
@@ -88,15 +88,13 @@ class _Restatement:
                 )
 
     @cached_property
-    def predicted(self) -> "BambiLoss":
+    def predicted(self) -> "BambiLosses":
         scored = self.scored
         is_plain = self.design.response.parts.keys().isdisjoint(["censoring", "weights"])
         return scored if is_plain else self._read(is_scored=False)
 
 
-class BambiLoss(ModelLoss):
-    has_given_labels = True
-
+class BambiLosses(ModelLosses):
     def __init__(
         self,
         graph: Graph,
@@ -120,18 +118,19 @@ class BambiLoss(ModelLoss):
             for x in design.predictors
             if x.intercept and x.common and x.common.centre is not None
         ]
-        if len(design.labels) == self.rounds:
-            self.labels = design.labels
+        if len(design.labels) == len(self.rows):
             weights = design.response.parts.get("weights")
-            self.row_weights = weights.own() if weights else None
+            self.rows = replace(
+                self.rows,
+                labels=design.labels,
+                are_labels_given=True,
+                weights=weights.own() if weights else None,
+            )
 
     def reported(self, values: Values) -> Values:
         return self._shifted(values, -1)
 
-    def from_reported(self, values: Values) -> Values:
-        return self._shifted(values, 1)
-
-    def _shifted(self, values: Values, sign: int) -> Values:
+    def _shifted(self, values: Values, sign: int) -> dict[str, Array]:
         """Bambi samples the intercept at the predictors' means, and reports it at zero."""
         found = dict(named(values))
         for intercept, terms, means in self.centrings:
@@ -140,13 +139,15 @@ class BambiLoss(ModelLoss):
             found[intercept] = found[intercept] + sign * np.tensordot(slopes, means, (1, 0))
         return found
 
-    def completed(self, draws: dict[str, Array]) -> dict[str, Array]:
-        """`fit` leaves out the offsets of non-centred effects."""
-        found = dict(draws)
+    def from_trace(self, draws: dict[str, Array]) -> dict[str, Array]:
+        """`fit` leaves out the offsets of non-centred effects, and shifts the intercept."""
+        draws = dict(draws)
         for offset, (effects, scale) in self.non_centred.items():
             if offset not in draws and effects in draws and scale in draws:
-                found[offset] = draws[effects] / np.expand_dims(draws[scale], 1)
-        return found
+                draws[offset] = draws[effects] / np.expand_dims(draws[scale], 1)
+        values = super().from_trace(draws)
+        shapes = {name: x.shape[1:] for name, x in values.items()}
+        return self._shifted(values, 1) if shapes == self.graph.shapes else values
 
     def own_arrays(self) -> dict[str, Array]:
         """Its own rows, in the form that `with_data` takes."""
@@ -161,23 +162,21 @@ class BambiLoss(ModelLoss):
         _require_valid_response(found, rows.index)
         return found
 
-    def _scoring(self, arrays: Mapping[str, Array], labels: pd.Index | None = None) -> ModelLoss:
-        self.require_rounds("Taking new rows")
+    def _scoring(self, arrays: Mapping[str, Array], labels: pd.Index | None = None) -> ModelLosses:
+        self.rows.require_order("Taking new rows")
         scored = self.restatement.scored
         new = scored.intake.scored(arrays)
-        found = scored.holding(new if labels is None else replace(new, labels=labels))
-        found.class_label = self.class_label
-        return found.under(self.robustness)
+        return scored.holding(new if labels is None else replace(new, labels=labels))
 
-    def holding(self, new: NewData) -> ModelLoss:
-        found = super().holding(new)
-        found.row_weights = new.by_row.get("weights")
-        return found
+    def holding(self, new: NewData) -> Self:
+        twin = super().holding(new)
+        twin.rows = Rows(new.labels, are_labels_given=True, weights=new.by_row.get("weights"))
+        return twin
 
-    def with_data(self, data: Any) -> ModelLoss:
+    def with_data(self, data: Any) -> ModelLosses:
         return self._scoring(data)
 
-    def with_rows(self, rows: Any) -> ModelLoss:
+    def with_rows(self, rows: Any) -> ModelLosses:
         rows = frame(rows)
         arrays = self._arrays(rows, is_scored=True)
         for term in new_groups.unseen_terms(self.restatement.design, arrays):
@@ -189,7 +188,7 @@ class BambiLoss(ModelLoss):
             )
         return self._scoring(arrays, rows.index)
 
-    def for_scoring(self, rows: Any) -> LossModel:
+    def for_scoring(self, rows: Any) -> Losses:
         rows, design = frame(rows), self.restatement.design
         arrays = self._arrays(rows, is_scored=True)
         if not new_groups.unseen_terms(design, arrays):
@@ -198,7 +197,7 @@ class BambiLoss(ModelLoss):
         return new_groups.IntegratedLoss(patterns, arrays, rows.index, self._scoring)
 
     def outcomes_of(self, rows: Any) -> Outcomes:
-        self.require_rounds("predict")
+        self.rows.require_order("predict")
         rows, design = frame(rows), self.restatement.design
         arrays = self._arrays(rows, is_scored=False)
         if not new_groups.unseen_terms(design, arrays):
@@ -218,14 +217,14 @@ class BambiLoss(ModelLoss):
 
     def own_outcomes(self) -> tuple[Outcomes, Array]:
         design = self.restatement.design
-        own = self.data() if self.streamed else self.own_arrays()
+        own = self.data() if self.replaced else self.own_arrays()
         if "censoring" in own and own["censoring"].any():
             raise ValueError(
                 "A calibrated interval is sized by the errors of the data's own rows, and those of "
                 "censored rows are unknown. Leave out calibrated=True."
             )
         arrays = {x.name: own[x.name] for x in design.arrays(is_scored=False)}
-        return self._outcomes(arrays, self.labels), own["response"]
+        return self._outcomes(arrays, self.rows.labels), own["response"]
 
 
 def _require_valid_response(arrays: Mapping[str, Array], labels: pd.Index) -> None:

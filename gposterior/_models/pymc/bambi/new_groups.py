@@ -16,16 +16,18 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import vectorize_graph
 from scipy import special
 
-from gposterior._core.types import Array, Spans, Values, named
-from gposterior._models.base import LossModel
-from gposterior._models.outcomes import Outcomes, Simulated
+from gposterior._core.rows import Rows
+from gposterior._core.types import Array, Values, named
+from gposterior._models.protocols import Outcomes, Simulated
 from gposterior._models.pymc.bambi.design import Design, GroupTerm
 from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.effects import parents_of
+from gposterior._models.pymc.losses import GraphLosses
 from gposterior._models.pymc.rewrite import with_inputs
 
 _DRAWN_GROUPS = 8
 """A row's density at a node is averaged over so many draws of its group's effects."""
+_BLOCK_CELLS = 2**21
 
 
 class FreshEffects:
@@ -108,7 +110,7 @@ def _in_order(parts: Sequence[tuple[Array, Array]]) -> Array:
     return np.concatenate(results)[np.argsort(np.concatenate(positions))]
 
 
-class IntegratedLoss(LossModel):
+class IntegratedLoss:
     """The loss of each row, with the effects of its new groups integrated out."""
 
     def __init__(
@@ -116,32 +118,25 @@ class IntegratedLoss(LossModel):
         found: Sequence[Pattern],
         arrays: Mapping[str, Array],
         labels: pd.Index,
-        loss_of: Callable[[dict[str, Array]], LossModel],
+        loss_of: Callable[[dict[str, Array]], GraphLosses],
     ) -> None:
         self.parts = [(x, x.copies(), loss_of(x.arrays(arrays, x.copies()))) for x in found]
-        self.labels = labels
-        self.rounds = len(labels)
-
-    def at(self, values: Values) -> Spans:
-        rng = np.random.default_rng(0)  # A score has no seed, and is the same each time.
-        spans = [model.at(pattern.values(values, rng)) for pattern, _, model in self.parts]
-
-        def losses(start: int, stop: int) -> Array:
-            found = []
-            for (pattern, copies, _), own in zip(self.parts, spans, strict=True):
-                if rows := pattern.span(range(start, stop)):
-                    each = own(rows.start * copies, rows.stop * copies)
-                    total = special.logsumexp(-each.reshape(len(rows), copies, -1), axis=1)
-                    found.append((pattern.positions[rows], math.log(copies) - total))
-            return _in_order(found)
-
-        return losses
+        self.rows = Rows(labels)
 
     def losses(self, values: Values, start: int, stop: int) -> Array:
-        return self.at(values)(start, stop)
+        rng = np.random.default_rng(0)  # A score has no seed, and is the same each time.
+        parts = []
+        for pattern, copies, source in self.parts:
+            redrawn = pattern.values(values, rng)
+            if rows := pattern.span(range(start, stop)):
+                each = source.losses(redrawn, rows.start * copies, rows.stop * copies)
+                total = special.logsumexp(-each.reshape(len(rows), copies, -1), axis=1)
+                parts.append((pattern.positions[rows], math.log(copies) - total))
+        return _in_order(parts)
 
-    def with_rows(self, rows: Any) -> LossModel:
-        raise NotImplementedError
+    def block_rows(self, nodes: int) -> int:
+        """Each block draws the effects again, so blocks are large."""
+        return max(_BLOCK_CELLS // nodes, 1)
 
 
 class NewGroupOutcomes:

@@ -5,14 +5,14 @@ from typing import Any
 
 from gposterior._core.diagnostics import diagnostic, warn
 from gposterior._models.pymc.bambi import adapter
-from gposterior._models.pymc.bambi.model import BambiLoss, Mismatch
+from gposterior._models.pymc.bambi.model import BambiLosses, Mismatch
 from gposterior._models.pymc.reading import read_graph
 
 _TESTED = " to ".join(f"{major}.{minor}" for major, minor in adapter.TESTED)
 _INSTALL = f"pip install 'bambi<{adapter.TESTED[1][0]}.{adapter.TESTED[1][1] + 1}'"
 
 
-def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLoss:
+def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLosses:
     if not (version := adapter.untested_version()):
         return _read(model, loss)
     try:
@@ -28,9 +28,9 @@ def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLoss:
     return found
 
 
-def _read(model: Any, loss: Sequence[str] | None) -> BambiLoss:
+def _read(model: Any, loss: Sequence[str] | None) -> BambiLosses:
     design = adapter.read_design(model)
-    found = BambiLoss(*read_graph(design.pymc_model, loss), design)
+    found = BambiLosses(*read_graph(design.pymc_model, loss), design)
     if "weights" in design.response.parts:
         try:
             found.restatement.require_same_likelihood()

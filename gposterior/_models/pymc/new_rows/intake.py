@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.types import Array, Values, count, named
-from gposterior._models.base import Layout
-from gposterior._models.outcomes import Simulated
+from gposterior._models.protocols import Layout, Simulated
 from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.new_rows.application import Application, Probe

@@ -16,7 +16,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import toposort
 
 from gposterior._core.types import Array
-from gposterior._models.outcomes import Simulated
+from gposterior._models.protocols import Simulated
 from gposterior._models.pymc.compiler.batched import (
     LOCK,
     Batched,

@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from scipy import linalg
 
 from gposterior._core.types import Array
-from gposterior._models.base import NoFloor
+from gposterior._models.protocols import NoFloor
 from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.robust.power import family_of
 from gposterior._models.pymc.rounds import Rounds, Term
@@ -68,10 +68,10 @@ def opening_rounds(graphs: PeakGraphs, model: Any, shape: Sequence[int]) -> int:
     term, prior, others = (
         graphs.term,
         model.prior,
-        [*model.arrays, np.array(0), np.array(model.rounds)],
+        [*model.arrays, np.array(0), np.array(len(model.rows))],
     )
     if graphs.is_sliced:
-        rounds = np.repeat(np.arange(model.rounds), math.prod(shape[1:]))
+        rounds = np.repeat(np.arange(len(model.rows)), math.prod(shape[1:]))
     else:
         rounds = np.zeros(math.prod(shape), int) if term.mask is None else np.nonzero(term.mask)[0]
     rng = np.random.default_rng(0)
@@ -119,8 +119,8 @@ def opening_rounds(graphs: PeakGraphs, model: Any, shape: Sequence[int]) -> int:
 
     if (share := _largest_share(entries, rng)) >= limits[beta]:
         raise NoFloor(_refusal(term.name, share, limits, entries))
-    needed = model.rounds
-    while needed > 1 and not model.no_rounds:
+    needed = len(model.rows)
+    while needed > 1 and not model.rows.why_unordered:
         fewer = min(int(needed / (1.1 if needed < 500 else 1.5)), needed - 1)
         if _largest_share(entries.at(entries.rounds < fewer)) >= limits[beta]:
             return 2 * needed
