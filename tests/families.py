@@ -9,6 +9,7 @@ from bambi.defaults.families import BUILTIN_FAMILIES
 from scipy import special, stats
 
 TRIALS = 12
+REJECTIONS = 300
 LEVELS = ["low", "mid", "high"]
 FORMS = {
     "plain": "y",
@@ -249,10 +250,18 @@ class Case:
         lower = np.asarray(rows.get("lower", -np.inf))
         upper = np.asarray(rows.get("upper", np.inf))
         draws = np.full((len(theta["x"]), len(rows)), np.nan)
-        while (is_waiting := ~((lower <= draws) & (draws <= upper))).any():
+        for attempt in range(REJECTIONS + 1):
+            is_waiting = ~((lower <= draws) & (draws <= upper))
             nodes = is_waiting.any(axis=1)
+            if not nodes.any():
+                break
             law = self.law({name: x[nodes] for name, x in theta.items()}, rows)
-            tried = law.rvs(size=(nodes.sum(), len(rows)), random_state=rng)
+            size = nodes.sum(), len(rows)
+            if attempt < REJECTIONS:
+                tried = law.rvs(size=size, random_state=rng)
+            else:  # SciPy's quantiles are slow, so only the few with little mass get them.
+                tried = law.ppf(rng.uniform(*self._cdf_at_bounds(law, rows), size))
+                tried = tried.clip(lower, upper)
             draws[is_waiting] = tried[is_waiting[nodes]]
         return draws
 
