@@ -29,6 +29,7 @@ plugins:
 nav:
   - index.md
   - ideas.md
+  - terms.md
   - Guides:
       - guides/bambi.md
       - guides/regression.md
