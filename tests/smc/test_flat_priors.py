@@ -32,9 +32,9 @@ class InPython(Op):
 
 
 def assert_moments(post, names, mean, sd):
-    found = post.summary(names)
-    assert np.all(abs(found["mean"] - mean) < 0.1 * np.asarray(sd))
-    assert_allclose(found["sd"], sd, rtol=0.1)
+    summary = post.summary(names)
+    assert np.all(abs(summary["mean"] - mean) < 0.1 * np.asarray(sd))
+    assert_allclose(summary["sd"], sd, rtol=0.1)
 
 
 def assert_least_squares(post, x, y):
@@ -65,9 +65,11 @@ def test_a_line_in_any_units(x, y):
 @cache
 def schools(size, is_centred):
     with pm.Model() as model:
-        mu, tau = pm.Flat("mu"), pm.HalfFlat("tau")
+        mu = pm.Flat("mu")
+        tau = pm.HalfFlat("tau")
         z = pm.Normal("z", *((mu, tau) if is_centred else (0, 1)), shape=size)
-        errors, effects = pm.Data("errors", 1.0 * ERRORS[:size]), pm.Data("rows", EFFECTS[:size])
+        errors = pm.Data("errors", 1.0 * ERRORS[:size])
+        effects = pm.Data("rows", EFFECTS[:size])
         pm.Normal("y", z if is_centred else mu + tau * z, errors, observed=effects)
     return model
 
@@ -82,8 +84,8 @@ def test_eight_schools_in_any_units(unit, is_centred):
     weights = special.softmax((terms.sum(axis=1) - np.log(precisions.sum(axis=1))) / 2)
     model = schools(8, is_centred)
     pm.set_data({"errors": 1.0 * unit * ERRORS, "rows": unit * EFFECTS}, model=model)
-    found = gpo.posterior(model, random_seed=0).summary(["mu", "tau"])["mean"] / unit
-    assert_allclose(found, [weights @ mu, weights @ tau[:, 0]], atol=0.4)
+    means = gpo.posterior(model, random_seed=0).summary(["mu", "tau"])["mean"] / unit
+    assert_allclose(means, [weights @ mu, weights @ tau[:, 0]], atol=0.4)
 
 
 @pytest.mark.parametrize(("size", "is_centred"), [(1, True), (2, True), (2, False)])

@@ -27,14 +27,15 @@ def fit(model, *method, **options):
 
 
 def assert_moments(post, names, mean, sd):
-    found = post.summary(names)
-    assert np.all(abs(found["mean"] - mean) < 0.15 * np.asarray(sd))
-    assert_allclose(found["sd"], sd, rtol=0.15)
+    summary = post.summary(names)
+    assert np.all(abs(summary["mean"] - mean) < 0.15 * np.asarray(sd))
+    assert_allclose(summary["sd"], sd, rtol=0.15)
 
 
 def intercepts(is_centred=True, y=Y):
     with pm.Model() as model:
-        mu, tau = pm.Normal("mu", 0, 10), pm.HalfNormal("tau")
+        mu = pm.Normal("mu", 0, 10)
+        tau = pm.HalfNormal("tau")
         z = pm.Normal("z", *((mu, tau) if is_centred else (0, 1)), shape=40)
         pm.Normal(
             "y", (z if is_centred else mu + tau * z)[GROUP], pm.HalfNormal("sigma"), observed=y
@@ -55,7 +56,8 @@ def assert_intercepts(post):
 
 @pytest.mark.parametrize("is_centred", [True, False])
 def test_a_hierarchy_however_it_is_written(is_centred):
-    assert_intercepts(post := fit(intercepts(is_centred)))
+    post = fit(intercepts(is_centred))
+    assert_intercepts(post)
     assert post.nodes.values.keys() == {"mu", "tau", "z", "sigma"}
 
 
@@ -75,7 +77,8 @@ def test_a_path_through_funnels():
 @pytest.mark.parametrize("method", ["bayes", "chi2", "abnormal"])
 def test_a_hundred_dimensions(method):
     model, y = sphere_model(100, rounds=20)
-    post, want = fit(model, method, eta=1), exact.posterior(method, y, 1)
+    post = fit(model, method, eta=1)
+    want = exact.posterior(method, y, 1)
     squares = post.expect(lambda x: ((x["theta"] - y.mean(axis=0)) ** 2).sum(axis=1))
     assert 10 * (squares + y.var(axis=0).sum()) == pytest.approx(want.loss, abs=0.15 * want.loss_sd)
     assert post.kl == pytest.approx(want.kl, rel=0.01, abs=0.06)
@@ -108,7 +111,8 @@ def test_a_narrow_mode_that_tempering_skips(prior, y, mean, log_evidence):
         pm.Normal(
             "y", prior(), pm.HalfCauchy("sigma", 5), observed=np.random.default_rng(0).normal(*y)
         )
-    row = (post := fit(model)).summary().loc["mu"]
+    post = fit(model)
+    row = post.summary().loc["mu"]
     assert row["mean"] == pytest.approx(mean, abs=0.15 * row["sd"])
     assert post.log_evidence == pytest.approx(log_evidence, abs=0.1)
 
@@ -132,7 +136,8 @@ def test_an_indicator_between_priors_of_unequal_width():
 
 
 def test_a_non_centred_hierarchy_with_strong_data():
-    y, errors = [28, 8, -3, 7, -1, 1, 18, 12], np.array([15, 10, 16, 11, 9, 11, 10, 18]) / 50
+    y = [28, 8, -3, 7, -1, 1, 18, 12]
+    errors = np.array([15, 10, 16, 11, 9, 11, 10, 18]) / 50
     with pm.Model() as model:
         effects = pm.Normal("mu", 0, 5) + pm.HalfCauchy("tau", 5) * pm.Normal("z", shape=8)
         pm.Normal("y", effects, errors, observed=y)
@@ -157,7 +162,8 @@ def flat_line():
 def test_a_regression_with_flat_priors():
     design = np.c_[np.ones(25), X]
     mean, squares = np.linalg.lstsq(design, LINE)[:2]
-    post, freedom = fit(flat_line()), 25 - 2 - 1
+    post = fit(flat_line())
+    freedom = 25 - 2 - 1
     sd = np.sqrt(np.linalg.inv(design.T @ design).diagonal() * squares / (freedom - 2))
     assert_moments(post, ["a", "b"], mean, sd)
     assert np.isnan(post.log_evidence) and np.isnan(post.kl)
@@ -190,7 +196,8 @@ def test_an_improper_posterior_is_refused(case):
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pymc", "ignore::UserWarning:pytensor")
 def test_a_trace_gives_the_same_posterior_and_one_of_other_data_is_refused():
-    trace = pm.sample(model=(model := intercepts()), **NUTS)
+    model = intercepts()
+    trace = pm.sample(model=model, **NUTS)
     assert_intercepts(fit(model, nodes=trace))
     with pm.Model() as other_prior:
         z = pm.Normal("z", pm.Normal("mu", 0, 0.5), pm.HalfNormal("tau"), shape=40)
@@ -207,7 +214,9 @@ def test_a_trace_gives_the_same_posterior_and_one_of_other_data_is_refused():
 def test_the_trace_of_a_bambi_hierarchy():
     data = pd.DataFrame({"y": Y, "x": np.resize(X, len(Y)) + 20, "group": GROUP % 8})
     model = bmb.Model("y ~ x + (1 | group)", data)
-    trace, names = model.fit(**NUTS, target_accept=0.9), ["Intercept", "x", "sigma"]
-    post, plain = fit(model, nodes=trace), fit(model)
+    trace = model.fit(**NUTS, target_accept=0.9)
+    names = ["Intercept", "x", "sigma"]
+    post = fit(model, nodes=trace)
+    plain = fit(model)
     assert_moments(post, names, *plain.summary(names)[["mean", "sd"]].to_numpy().T)
     assert post.log_evidence == pytest.approx(plain.log_evidence, abs=0.15)
