@@ -13,19 +13,22 @@ from gposterior._core.diagnostics import CATALOGUE, diagnostic
 from gposterior._posteriors import reliability
 from gposterior._smc import schedule
 from gposterior._smc.moves import MOVES
-from gposterior._smc.moves.base import Report, metropolis
+from gposterior._smc.moves.base import MoveInfo, metropolis
 from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS
 
 COUNTS = {"spring": np.array([40, 3]), "autumn": np.array([55, 0])}
-DAYS, SHAPE = 10, 2.0
+DAYS = 10
+SHAPE = 2.0
 REPLICATES = 8
 
 
 class PoissonRates:
     """Log rates with gamma priors. A term is the name of a season, and stands for its counts."""
 
-    dimensions, has_exact_draws, has_gradients = 2, True, False
+    dimensions = 2
+    has_exact_draws = True
+    has_gradients = False
     discrete = flat = np.zeros(2, bool)
 
     def draw(self, size, rng):
@@ -48,14 +51,15 @@ class PoissonRates:
 
 class RandomWalk:
     def __init__(self, start):
-        self.rng, self.scale = start.rng, None
+        self.rng = start.rng
+        self.scale = None
 
     def __call__(self, particles, target, tuning):
         if self.scale is None:
             self.scale = 1.5 * particles.points.std(axis=0)
         proposed = particles.points + self.scale * self.rng.standard_normal(particles.points.shape)
         particles, accepted, _ = metropolis(particles, proposed, target, self.rng)
-        return particles, Report(accepted, tuning)
+        return particles, MoveInfo(accepted, tuning)
 
 
 def conjugate(energy):
@@ -80,9 +84,10 @@ def sampled(energy, moves, seed):
 
 
 def assert_conjugate(energy, moves):
-    found = np.array([sampled(energy, moves, seed) for seed in range(REPLICATES)])
-    exact, errors = conjugate(energy), stats.sem(found)
-    assert np.all(abs(found.mean(axis=0) - exact) < stats.t.isf(2e-4, REPLICATES - 1) * errors)
+    estimates = np.array([sampled(energy, moves, seed) for seed in range(REPLICATES)])
+    exact = conjugate(energy)
+    errors = stats.sem(estimates)
+    assert np.all(abs(estimates.mean(axis=0) - exact) < stats.t.isf(2e-4, REPLICATES - 1) * errors)
     assert np.all(errors < 0.1 * np.r_[1, np.sqrt(exact[3:]), exact[3:]])
 
 

@@ -7,11 +7,15 @@ rung is. These are the weights of the multistate Bennett acceptance ratio (MBAR;
 2008). Each new Zₖ solves MBAR's equation given the earlier ones, and is checked by bridge sampling
 (Meng and Wong 1996) against a proposal whose constant is known.
 
-`target` says what the sampler asks of a model. `proposals` are fitted to particles, and `moves` use
-them. `mixing` makes moves until the particles forget their start, and `warmup` brings a few from
-afar. `evidence` finds constants, `persistent` keeps the pool, and `schedule` picks the rungs.
+Read `target` first, which says what the sampler asks of a model. Then read from the top down:
 
-`modes` looks for what tempering would skip. `basins` does so with gradients, by an `ascent` of the
-`marginal` density, and `cells` keeps its modes apart. `hint` makes use of a trace, and `improper`
-vets a posterior whose prior is flat. The tuning constants that they share are in `settings`.
+- `schedule` picks the energy of each rung on the way to a goal.
+- `sampler` adds one rung, and `persistent` keeps the pool of them all.
+- `mixing` makes `moves` until the particles forget where they began. The moves use `proposals`,
+  which are fitted to the particles, or by `guesses` to the log density.
+- `evidence` finds the rung's constant.
+
+The rest is for harder cases. `warmup` uses gradients to skip the rungs before a far goal. `modes`
+looks for what tempering would miss. `hint` makes use of a trace, and `improper` deals with a flat
+prior. The tuning constants that they share are in `settings`.
 """

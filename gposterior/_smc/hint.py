@@ -44,6 +44,7 @@ def fit_hint(points: Array, energy: Energy, target: Target, start: Start) -> Hin
 
 
 def _proposals(points: Array, target: Target, start: Start) -> Iterator[Proposal | None]:
+    """The fits to the points that are worth trying, each made only when it is asked for."""
     if target.gradient and not target.discrete.any():
         yield metric_for(points, target, start.settings, start.settings.most_rank)
     else:

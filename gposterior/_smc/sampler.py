@@ -1,94 +1,118 @@
-"""The ways of adding one rung to a pool."""
+"""The ways of adding one rung to a pool.
+
+The usual way is that of any SMC sampler: resample the pool for the new target, move the particles,
+and find the target's constant. The others are for the first rung, or save the rungs between two.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gposterior._core.types import Array
 from gposterior._core.vectors.weights import effective_size, log_sum, normalised, resample
-from gposterior._smc import evidence, warmup
-from gposterior._smc.ascent import from_afar
-from gposterior._smc.cells import Cell, partition, unconfined
+from gposterior._smc import evidence, improper, warmup
 from gposterior._smc.evidence import UNKNOWN, Estimate
-from gposterior._smc.improper import is_improper
+from gposterior._smc.guesses import gaussian_guesses
+from gposterior._smc.improper import ImproperTarget as ImproperTarget  # Callers catch it.
 from gposterior._smc.mixing import Mixed, mix
+from gposterior._smc.modes.cells import Cell, partition, unconfined
 from gposterior._smc.moves.base import MakeMove, Start, Tuning
 from gposterior._smc.persistent import Pool, Rung
-from gposterior._smc.proposals.affine import Affine, fit_curvature, fit_stencil, fit_upright
 from gposterior._smc.proposals.base import Proposal
 from gposterior._smc.settings import Settings
 from gposterior._smc.target import PRIOR, Energy, Particles, Target, TargetFamily, blend, energy_of
 
 _FEWEST_DRAWS = 10
+_OVERSAMPLING = 8
+"""Where forward draws may have no density, so many times more are made."""
+_LEAST_CELL_SHARE = 1 / 3
+"""Of a rung's size. Even a light mode needs enough particles to fit a proposal."""
 
 
-class ImproperTarget(ValueError):
-    """Under a flat prior, the particles found no finite mass to settle on."""
-
-
-def _in_families(chosen: Array, rng: np.random.Generator) -> Array:
-    """Shuffled with copies kept together, so that the two halves are alike but unrelated."""
-    nodes, copies = np.unique(chosen, return_counts=True)
-    order = rng.permutation(len(nodes))
-    return np.repeat(nodes[order], copies[order])
+def _shuffled_by_ancestor(ancestors: Array, rng: np.random.Generator) -> Array:
+    """Copies stay together, so that the two halves of a rung are alike but unrelated."""
+    distinct, copies = np.unique(ancestors, return_counts=True)
+    order = rng.permutation(len(distinct))
+    return np.repeat(distinct[order], copies[order])
 
 
 class Sampler:
+    """A pool, with the moves and the random numbers that make its rungs."""
+
     def __init__(
-        self, family: TargetFamily, moves: Sequence[MakeMove], settings: Settings,
+        self,
+        family: TargetFamily,
+        moves: Sequence[MakeMove],
+        settings: Settings,
         rng: np.random.Generator,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.pool = Pool(family, settings.kept_terms)
-        self.moves, self.settings, self.rng = moves, settings, rng
+        self.moves = moves
+        self.settings = settings
+        self.rng = rng
         self.cells: list[Cell] = []
+        """One for each mode, if there are several that no move crosses between."""
 
     def target(self, energy: Energy, typical_log_prior: float = -math.inf) -> Target:
-        pool, family = self.pool, self.pool.family
-        least = typical_log_prior - self.settings.prior_depth - 2 * family.dimensions
+        """Its density is zero where the log prior is far below the typical one."""
+        pool = self.pool
+        family = pool.family
+        least_log_prior = typical_log_prior - self.settings.prior_depth - 2 * family.dimensions
 
         def log_density(points: Array) -> Array:
-            log_prior, terms = pool.evaluate(points, energy, least)
+            log_prior, terms = pool.evaluate(points, energy, least_log_prior)
             return log_prior - energy_of(energy, terms, len(points))
 
-        smooth = family.has_gradients and not any(isinstance(x, Proposal) for x in energy)
-        gradient = family.gradient(unconfined(energy)) if smooth else None
-        contains = next((x.contains for x in energy if isinstance(x, Cell)), None)
-        return Target(log_density, family.discrete, gradient, family.hierarchy, contains)
+        gradient = None
+        if family.has_gradients and not any(isinstance(term, Proposal) for term in energy):
+            gradient = family.gradient(unconfined(energy))
+        return Target(
+            log_density=log_density,
+            discrete=family.discrete,
+            gradient=gradient,
+            hierarchy=family.hierarchy,
+            contains=next((term.contains for term in energy if isinstance(term, Cell)), None),
+        )
 
     def add_draws(self, size: int, proposal: Proposal | None = None, is_seed: bool = False) -> None:
-        """A rung of independent draws from the prior, or from a proposal."""
-        pool, energy = self.pool, {proposal: 1.0} if proposal else PRIOR
+        """Add a rung of independent draws from the prior, or from a proposal."""
+        pool = self.pool
         points = (proposal or pool.family).draw(size, self.rng)
         points = points[np.isfinite(points).all(axis=1)]
-        points = points[pool.evaluate(points, ())[0] > -np.inf]
+        points = points[pool.log_prior_at(points) > -np.inf]
         if len(points) < _FEWEST_DRAWS:
             if is_seed:  # The mode is at the edge of what floats can hold.
-                return None
+                return
             if pool.rungs or size > self.settings.largest_rung:
                 raise ValueError(
                     f"The prior density is zero at all but {len(points)} of {size:,} forward "
                     "draws. Write the constraint into the distributions, as bounds or a transform. "
                     "For a covariance matrix, use pm.LKJCholeskyCov."
                 )
-            return self.add_draws(size * 8, proposal)
-        share = len(points) / size
-        log_z = Estimate(math.log(share), (1 - share) / len(points))
-        pool.add(Rung(energy, len(points), log_z, is_seed=is_seed), pool.batch(points, energy))
+            self.add_draws(size * _OVERSAMPLING, proposal)
+            return
+        # The constant is the chance that a draw has a density, and its error is binomial.
+        valid_share = len(points) / size
+        log_z = Estimate(math.log(valid_share), (1 - valid_share) / len(points))
+        energy = {proposal: 1.0} if proposal else PRIOR
+        rung = Rung(energy=energy, size=len(points), log_z=log_z, is_seed=is_seed)
+        pool.add(rung, pool.batch(points, energy))
 
     def add_basins(
         self, basins: Sequence[warmup.Warmed], energy: Energy, size: int, is_seed: bool
     ) -> None:
-        """A rung in each mode. If there are several, every later rung is divided among them."""
-        self.cells = partition([x.points for x in basins])
-        for k, basin in enumerate(basins):
-            points, confined = basin.points, energy
+        """Add a rung in each mode. If there are several, every later rung is divided among them."""
+        self.cells = partition([basin.points for basin in basins])
+        for index, basin in enumerate(basins):
+            points = basin.points
+            confined = energy
             if self.cells:
-                points = points[self.cells[k].contains(points)]
-                confined = energy | {self.cells[k]: 1.0}
-            if self.pool.family.flat.any():
-                self.require_proper(points, energy)
+                cell = self.cells[index]
+                points = points[cell.contains(points)]
+                confined = energy | {cell: 1.0}
+            self.require_proper(points, energy)
             if self.add_from(points, confined, size, basin.tuning):
                 self.pool.rungs[-1] = self.pool.rungs[-1]._replace(is_seed=is_seed)
             else:
@@ -97,157 +121,191 @@ class Sampler:
     def add_resampled(self, energy: Energy, size: int, patient: bool = False) -> None:
         """Resample the pool for the target, move the particles, and find the target's constant."""
         if not self.cells:
-            return self._add_resampled(energy, size, patient)
+            self._add_resampled(energy, size, patient)
+            return
         weights = self.pool.weights(energy)
-        shares = [weights[x.contains(self.pool.points)].sum() for x in self.cells]
+        shares = [weights[cell.contains(self.pool.points)].sum() for cell in self.cells]
         for cell, share in zip(self.cells, shares, strict=True):
             if share > self.settings.smallest_cell:
-                own = math.ceil(size * max(share, 1 / 3))
-                self._add_resampled(energy | {cell: 1.0}, own, patient)
+                cell_size = math.ceil(size * max(share, _LEAST_CELL_SHARE))
+                self._add_resampled(energy | {cell: 1.0}, cell_size, patient)
 
     @np.errstate(all="ignore")
     def _add_resampled(self, energy: Energy, size: int, patient: bool) -> None:
-        pool, weights = self.pool, self.pool.weights(energy)
-        chosen = _in_families(resample(weights, size, self.rng.random()), self.rng)
-        target = self.target(energy, pool.log_prior[chosen].min())
-        particles = Particles(
-            pool.points[chosen], pool.log_prior[chosen] - pool.energy(energy)[chosen]
-        )
-        parent = pool.rungs[int(pool.shares(weights).argmax())]
-        start = Start(self.rng, self.settings, self._guesses(energy, weights, parent, target))
-        metric = parent.tuning.metric if 1 / (weights @ weights) > parent.size / 2 else None
+        pool = self.pool
+        weights = pool.weights(energy)
+        ancestors = _shuffled_by_ancestor(resample(weights, size, self.rng.random()), self.rng)
+        log_prior = pool.log_prior[ancestors]
+        target = self.target(energy, log_prior.min())
+        particles = Particles(pool.points[ancestors], log_prior - pool.energy(energy)[ancestors])
+
+        parent = pool.heaviest_rung(weights)
+        is_near_parent = 1 / (weights @ weights) > parent.size / 2
+        metric = parent.tuning.metric if is_near_parent else None
         tuning = Tuning(affine=parent.tuning.affine, metric=metric, step=parent.tuning.step)
-        is_repeat = bool(metric and parent.energy == energy and not parent.autocorrelation)
-        mixed = mix(
-            particles, target, tuning, self.moves, start, patient and not is_repeat, is_repeat
-        )
-        if is_repeat:  # Its constant is its parent's.
+        guesses = gaussian_guesses(pool, energy, weights, parent.tuning, target, self.settings)
+        start = Start(self.rng, self.settings, guesses)
+
+        is_repeat = metric is not None and parent.energy == energy and not parent.autocorrelation
+        if is_repeat:  # More particles of a target that is sampled already, with the same constant.
+            mixed = mix(particles, target, tuning, self.moves, start, is_settled=True)
             rung = parent._replace(size=size, autocorrelation=mixed.autocorrelation, conflict=0.0)
             pool.add(rung, pool.batch(mixed.particles.points, energy))
         else:
-            self._keep(energy, mixed, target)
+            mixed = mix(particles, target, tuning, self.moves, start, patient=patient)
+            self._add_mixed(energy, mixed, target)
 
     @np.errstate(all="ignore")
     def add_by_proposal(self, energy: Energy, size: int) -> bool:
-        """From one nearly normal target to another, with no rungs between. False if it is not."""
-        pool, weights = self.pool, self.pool.weights(energy)
-        parent = pool.rungs[int(pool.shares(weights).argmax())]
+        """Go from one nearly normal target to another in one rung. False if they are not so."""
+        pool = self.pool
+        weights = pool.weights(energy)
+        parent = pool.heaviest_rung(weights)
         if self.cells or not parent.tuning.is_normal:
             return False
         target = self.target(energy, pool.log_prior[weights.argmax()])
-        if not (guess := next(self._guesses(energy, weights, parent, target), None)):
+        guesses = gaussian_guesses(pool, energy, weights, parent.tuning, target, self.settings)
+        guess = next(guesses, None)
+        if guess is None:
             return False
-        drawn = Particles(draws := guess.draw(size, self.rng), target.log_density(draws))
-        log_ratios = drawn.log_targets - guess.log_density(draws)
-        if not (ess := effective_size(log_ratios)) > self.settings.usable_ess * size:
+
+        # Importance sampling from the guess gives both the particles and their constant.
+        points = guess.draw(size, self.rng)
+        draws = Particles(points, target.log_density(points))
+        log_ratios = draws.log_targets - guess.log_density(points)
+        ess = effective_size(log_ratios)
+        if not ess > self.settings.usable_ess * size:
             return False
-        chosen = resample(np.exp(normalised(log_ratios)), size, self.rng.random())
-        particles, start = (
-            drawn.at(_in_families(chosen, self.rng)),
-            Start(self.rng, self.settings, [guess]),
-        )
+        ancestors = resample(np.exp(normalised(log_ratios)), size, self.rng.random())
+        particles = draws.at(_shuffled_by_ancestor(ancestors, self.rng))
+        start = Start(self.rng, self.settings, [guess])
         mixed = mix(particles, target, Tuning(affine=guess), self.moves, start)
-        link = Estimate(log_sum(log_ratios) - math.log(size), 1 / ess - 0.999 / size)
-        return self._keep(energy, mixed, target, link)
+        variance = 1 / ess - 0.999 / size  # It stays above zero even if the guess is exact.
+        link = Estimate(log_sum(log_ratios) - math.log(size), variance)
+        return self._add_mixed(energy, mixed, target, link=link)
 
     @np.errstate(all="ignore")
     def add_by_warmup(self, origin: Energy, goal: Energy, share: float, size: int) -> bool:
-        """Directly, with gradients, from `share` of the way on. False if the particles part."""
-        pool, start = self.pool, Start(self.rng, self.settings)
+        """Go to the goal by gradients, from `share` of the way. False if the particles part."""
         if self.cells or not self.target(goal).gradient or not self.target(origin).gradient:
             return False
-        weights = pool.weights(blend(origin, goal, 1 - share, share))
-        points = pool.points[resample(weights, self.settings.warmup_particles, self.rng.random())]
-        points, step = warmup.anneal(
-            points, lambda x: self.target(blend(origin, goal, 1 - x, x)), share, start
-        )
+
+        def between(goal_share: float) -> Target:
+            return self.target(blend(origin, goal, 1 - goal_share, goal_share))
+
+        start = Start(self.rng, self.settings)
+        weights = self.pool.weights(blend(origin, goal, 1 - share, share))
+        ancestors = resample(weights, self.settings.warmup_particles, self.rng.random())
+        points, step = warmup.anneal(self.pool.points[ancestors], between, share, start)
         warmed = warmup.warm_up(points, self.target(goal), step, start)
-        if pool.family.flat.any():
-            self.require_proper(warmed.points, goal, warmed.is_settled)
-        return warmed.is_settled and self.add_from(warmed.points, goal, size, warmed.tuning)
+        return self._add_warmed(warmed, goal, size)
 
     @np.errstate(all="ignore")
     def add_first(self, energy: Energy, size: int) -> bool:
-        """With gradients, from forward draws that are only a guide to the prior."""
-        family, target = self.pool.family, self.target(energy)
-        points = self.valid_draws(target, self.settings.warmup_particles)
-        if len(points) < _FEWEST_DRAWS:
+        """Go to a target by gradients, from forward draws that are only a guide to the prior."""
+        target = self.target(energy)
+        draws = self.valid_draws(target, self.settings.warmup_particles)
+        if len(draws) < _FEWEST_DRAWS:
             return False
-        if family.flat.any():
-            surface, peaks = from_afar(target, points)
-            points = surface.restored(peaks.scattered(self.rng))
+        points = improper.warmup_starts(self.pool.family, target, draws, self.rng)
         warmed = warmup.warm_up(points, target, None, Start(self.rng, self.settings))
-        if family.flat.any():
-            self.require_proper(warmed.points, energy, warmed.is_settled)
-        return warmed.is_settled and self.add_from(warmed.points, energy, size, warmed.tuning)
+        return self._add_warmed(warmed, energy, size)
+
+    def _add_warmed(self, warmed: warmup.Warmed, energy: Energy, size: int) -> bool:
+        self.require_proper(warmed.points, energy, warmed.is_settled)
+        if not warmed.is_settled:
+            return False
+        return self.add_from(warmed.points, energy, size, warmed.tuning)
 
     def valid_draws(self, target: Target, most: int) -> Array:
         """Forward draws at which the target has a density."""
-        draws = self.pool.family.draw(8 * most, self.rng)
-        heights = target.gradient(draws)[0] if target.gradient else target.log_density(draws)
-        return draws[heights > -np.inf][:most]
+        draws = self.pool.family.draw(_OVERSAMPLING * most, self.rng)
+        if target.gradient:
+            log_targets, _ = target.gradient(draws)
+        else:
+            log_targets = target.log_density(draws)
+        return draws[log_targets > -np.inf][:most]
 
     @np.errstate(all="ignore")
     def add_from(
         self, points: Array, energy: Energy, size: int, tuning: Tuning | None = None
     ) -> bool:
-        """From points that about follow the target. False if its constant cannot be found."""
-        points = points[np.linspace(0, len(points) - 1, size).round().astype(int)]
+        """Add a rung from points that about follow its target. False if its constant is not found.
+
+        Points from a warm-up come with its `tuning`. Without one, they are a finished sample.
+        """
+        is_finished = tuning is None
+        evenly_spaced = np.linspace(0, len(points) - 1, size).round().astype(int)
+        points = points[evenly_spaced]
         log_prior, terms = self.pool.evaluate(points, energy)
         particles = Particles(points, log_prior - energy_of(energy, terms, size))
-        target, start = self.target(energy, log_prior.min()), Start(self.rng, self.settings)
-        is_settled = tuning is None  # They are no warm-up, but a finished sample.
+        target = self.target(energy, log_prior.min())
+        start = Start(self.rng, self.settings)
         mixed = mix(
-            particles, target, tuning or Tuning(), self.moves, start, not is_settled, is_settled
+            particles,
+            target,
+            tuning or Tuning(),
+            self.moves,
+            start,
+            patient=not is_finished,
+            is_settled=is_finished,
         )
-        if self.pool.family.flat.any() and not tuning:  # No warm-up has checked these points.
+        if is_finished:  # No warm-up has checked these points.
             self.require_proper(mixed.particles.points, energy, not mixed.autocorrelation)
-        return self._keep(energy, mixed, target, must_be_known=True)
+        return self._add_mixed(energy, mixed, target, needs_constant=True)
 
     def require_proper(self, points: Array, energy: Energy, is_settled: bool = True) -> None:
-        if not is_settled or is_improper(points, self.target(energy), self.pool.family.flat):
-            raise ImproperTarget
+        """Raise `ImproperTarget` if points that explored a target show that it has no constant."""
+        improper.require_proper(self.pool.family, self.target(energy), points, is_settled)
 
-    def _keep(
-        self, energy: Energy, mixed: Mixed, target: Target, link: Estimate | None = None,
-        must_be_known: bool = False,
-    ) -> bool:  # fmt: skip
-        pool, settings, (size, dimensions) = self.pool, self.settings, mixed.particles.points.shape
-        batch, inherited = pool.batch(mixed.particles.points, energy), 0.0
-        if link is None:
-            link, inherited = pool.link(batch, energy) if len(pool) else (UNKNOWN, 0.0)
-        anchor = evidence.against_proposal(mixed, target, Start(self.rng, settings))
+    def _add_mixed(
+        self,
+        energy: Energy,
+        mixed: Mixed,
+        target: Target,
+        *,
+        link: Estimate | None = None,
+        needs_constant: bool = False,
+    ) -> bool:
+        """Find the constant of particles that have mixed, and add them as a rung.
+
+        A `link` takes the place of the pool's own estimate of the constant. If the rung
+        `needs_constant` and none is found, it is not added, and the result is False.
+        """
+        pool = self.pool
+        size = len(mixed.particles.points)
+        batch = pool.batch(mixed.particles.points, energy)
+        inherited_variance = 0.0
+        if link is None and len(pool):
+            link, inherited_variance = pool.link(batch, energy)
         log_z, conflict = evidence.combined(
-            link, inherited, anchor, mixed.autocorrelation, settings.usable_variance
+            link=link or UNKNOWN,
+            inherited_variance=inherited_variance,
+            anchor=evidence.against_proposal(mixed, target, Start(self.rng, self.settings)),
+            autocorrelation=mixed.autocorrelation,
+            usable=self.settings.usable_variance,
         )
-        if pool.family.flat.any() and not len(pool):  # Its constant only sets the scale.
-            log_z = Estimate(log_z.value, min(log_z.variance, 1 / size))
-        if must_be_known and log_z.variance > 1:
+        if not len(pool):
+            log_z = improper.first_constant(pool.family, log_z, size)
+        if needs_constant and log_z.variance > 1:
             return False
-        tuning = mixed.tuning
-        poor = not tuning.metric and tuning.acceptance < settings.poor_acceptance
-        poor = poor and size < settings.particles_per_dimension * dimensions
-        kept = replace(tuning, proposal=None, local=None, funnel=None)
-        pool.add(Rung(energy, size, log_z, kept, mixed.autocorrelation, conflict, poor), batch)
+        rung = Rung(
+            energy=energy,
+            size=size,
+            log_z=log_z,
+            # Later rungs start only from the Gaussian, the metric and the step.
+            tuning=replace(mixed.tuning, proposal=None, local=None, funnel=None),
+            autocorrelation=mixed.autocorrelation,
+            conflict=conflict,
+            is_poorly_fitted=self._is_poorly_fitted(mixed),
+        )
+        pool.add(rung, batch)
         return True
 
-    def _guesses(
-        self, energy: Energy, weights: Array, parent: Rung, target: Target
-    ) -> Iterator[Affine | None]:
-        """Gaussian proposals from the log density alone, the cheaper first, each fitted if asked.
-
-        In many dimensions they fit far better than one from where a few particles lie.
-        """
-        pool, settings, affine = self.pool, self.settings, parent.tuning.affine
-        dimensions, (least, most) = pool.family.dimensions, settings.stencil_dimensions
-        if affine and parent.tuning.is_normal and dimensions > settings.pool_fit_dimensions:
-            at_old = pool.energy(energy)
-            wanted = min(4 * dimensions + 50, len(pool) - 1)
-            top = np.argpartition(pool.log_mixture + at_old, wanted)[:wanted]
-            top = top[at_old[top] < np.inf]
-            yield fit_curvature(pool.points[top], pool.log_prior[top] - at_old[top], affine)
-        is_due = (parent.tuning.is_normal or dimensions >= least) and dimensions <= most
-        if is_due and "stencil" in settings.proposals:
-            heavy = np.flatnonzero(weights > 1e-4 * weights.max())
-            centre = np.average(pool.points[heavy], axis=0, weights=weights[heavy])
-            yield fit_stencil(target.log_density, centre, affine or fit_upright(pool.points[heavy]))
+    def _is_poorly_fitted(self, mixed: Mixed) -> bool:
+        """Whether a rung without gradients had too few particles to fit a fair proposal."""
+        if mixed.tuning.metric:
+            return False
+        size, dimensions = mixed.particles.points.shape
+        is_small = size < self.settings.particles_per_dimension * dimensions
+        return is_small and mixed.tuning.acceptance < self.settings.poor_acceptance

@@ -8,15 +8,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
+    """A docstring that follows several fields is about them all."""
+
     # The size of rungs
     budget: int = 4000
     """The effective size of a final posterior, at which means are right to 0.016 sd."""
     replicates: int = 4
     """Independent ladders, whose scatter gives the errors. Fewer could not show a disagreement."""
     rung_sizes: tuple[int, int] = (500, 2000)
+    """The least and the most particles in a rung on the way to a final posterior."""
     particles_per_dimension: int = 20
     """Within those sizes, since a proposal that is fitted without gradients needs so many."""
     path_rung_sizes: tuple[int, int] = (250, 800)
+    """The same for the rungs of a path."""
     path_particles: int = 3000
     """Over the dimension, within those sizes. A path has many rungs, whose errors average out."""
     long_path: int = 500
@@ -104,8 +108,9 @@ class Settings:
     """Gradients take seconds to compile. They repay it past the first size for a hierarchy or a
     path, whose targets are funnels, and past the second for any model."""
     hamiltonian_acceptance: float = 0.8
+    """What the step is tuned to, as in Stan."""
     most_leapfrogs: int = 48
-    """Stan's target, and a bound on the cost of a trajectory while the metric is still poor."""
+    """A bound on the cost of a trajectory while the metric is still poor."""
     short_steps: float = 0.1
     """This share of trajectories take steps a quarter as long, which can enter a funnel's neck."""
     hamiltonian_cost: int = 3

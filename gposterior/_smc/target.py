@@ -1,8 +1,8 @@
 """What the sampler asks of a model. It knows nothing of rounds, methods or PyMC."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,8 +10,14 @@ from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.types import Array
 from gposterior._core.vectors.gradient import Gradient
 
-Energy = dict[Any, float]
-"""A weighted sum of terms. Terms are the model's own business, and only need to be hashable."""
+EnergyTerm: TypeAlias = Any
+"""Names a function of the points, such as a total loss. A family may use any hashable value."""
+Energy: TypeAlias = dict[EnergyTerm, float]
+"""A weighted sum of terms."""
+TermValues: TypeAlias = dict[EnergyTerm, Array]
+"""The value of each term at some points."""
+LogDensity: TypeAlias = Callable[[Array], Array]
+
 PRIOR: Energy = {}
 
 
@@ -30,8 +36,8 @@ class TargetFamily(Protocol):
     def draw(self, size: int, rng: np.random.Generator) -> Array: ...
 
     def evaluate(
-        self, points: Array, terms: Collection[Hashable], least: float = -np.inf
-    ) -> tuple[Array, dict[Any, Array]]:
+        self, points: Array, terms: Collection[EnergyTerm], least: float = -np.inf
+    ) -> tuple[Array, TermValues]:
         """log ν and the terms at the points. Where log ν is not above `least`, they are ∓∞."""
 
     def gradient(self, energy: Energy) -> Gradient | None: ...
@@ -44,9 +50,10 @@ class TargetFamily(Protocol):
 class Target:
     """A log density, up to a constant, and whatever else can be known of it."""
 
-    log_density: Callable[[Array], Array]
+    log_density: LogDensity
     discrete: Array
     gradient: Gradient | None = None
+    """Called on points, it returns their log densities and the gradients of those."""
     hierarchy: Callable[[Array], Hierarchy | None] = lambda point: None
     contains: Callable[[Array], Array] | None = None
     """Where the target is confined to, which its gradient does not know."""
@@ -60,14 +67,19 @@ class Particles(NamedTuple):
         return Particles(self.points[index], self.log_targets[index])
 
 
-def blend(start: Energy, goal: Energy, keep: float, take: float) -> Energy:
-    return {x: keep * start.get(x, 0) + take * goal.get(x, 0) for x in {**start, **goal}}
+def blend(origin: Energy, goal: Energy, origin_share: float, goal_share: float) -> Energy:
+    """A weighted sum of two energies. Either share may be too small to find from the other."""
+    return {
+        term: origin_share * origin.get(term, 0) + goal_share * goal.get(term, 0)
+        for term in origin | goal
+    }
 
 
-def energy_of(energy: Energy, totals: Mapping[Any, Array], size: int) -> Array:
-    out = np.zeros(size)
+def energy_of(energy: Energy, terms: Mapping[EnergyTerm, Array], size: int) -> Array:
+    """The energy at `size` points, from the values of its terms there."""
+    total = np.zeros(size)
     with np.errstate(over="ignore"):
         for term, weight in energy.items():
-            if weight:
-                out += weight * totals[term]
-    return out
+            if weight:  # A term may be infinite, and 0 × ∞ is NaN.
+                total += weight * terms[term]
+    return total

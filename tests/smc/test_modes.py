@@ -12,7 +12,8 @@ from test_traces import trace_of
 import gposterior as gpo
 from gposterior._models.problem import as_loss_model
 from gposterior._nodes.targets import LossTargets, Prefix
-from gposterior._smc import basins, modes
+from gposterior._smc.modes import without_gradients
+from gposterior._smc.modes.search import find_modes
 from gposterior._smc.moves.base import Start
 from gposterior._smc.settings import SETTINGS
 
@@ -76,7 +77,7 @@ def test_the_neck_of_a_funnel_is_no_mode(seed):
     targets = LossTargets(as_loss_model(with_rows(0, is_folded=False)[0]), has_gradients=True)
     start = Start(np.random.default_rng(seed), SETTINGS)
     hints = np.empty((0, targets.dimensions))
-    assert not basins.search(targets, {Prefix(targets.model.rounds): 1.0}, hints, start).basins
+    assert not find_modes(targets, {Prefix(targets.model.rounds): 1.0}, hints, start).basins
 
 
 @pytest.mark.parametrize(("dimensions", "narrow", "wide"), [(8, -3, 3), (40, -3, 3), (12, -5, 1)])
@@ -88,5 +89,7 @@ def test_the_search_finds_a_narrow_twin_that_no_draw_comes_near(dimensions, narr
     problem = gpo.Problem(stats.uniform(np.full(dimensions, -10), 20), loss)
     targets = LossTargets(as_loss_model(problem), has_gradients=False)
     for seed in range(5):
-        found = modes.seeds(targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed))
-        assert len(found) == 2
+        seeds = without_gradients.seeds(
+            targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed)
+        )
+        assert len(seeds) == 2

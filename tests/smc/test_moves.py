@@ -14,7 +14,7 @@ from gposterior._core.vectors.gradient import compile_gradient
 from gposterior._smc import warmup
 from gposterior._smc.mixing import mix
 from gposterior._smc.moves import MOVES
-from gposterior._smc.moves.base import Report, Start, Tuning, metropolis
+from gposterior._smc.moves.base import MoveInfo, Start, Tuning, metropolis
 from gposterior._smc.moves.hamiltonian import transition
 from gposterior._smc.proposals.affine import Affine
 from gposterior._smc.proposals.centring import Centring
@@ -31,7 +31,8 @@ class Known:
     """A target whose `scores` are independent standard normals. `compiled` is for numba."""
 
     def __init__(self, dimensions):
-        self.dimensions, self.discrete = dimensions, np.zeros(dimensions, bool)
+        self.dimensions = dimensions
+        self.discrete = np.zeros(dimensions, bool)
 
     def hierarchy(self, point):
         return None
@@ -59,9 +60,11 @@ class LogGamma(Known):
 
     @staticmethod
     def compiled(x, _):
-        value, slope = 0.0, np.empty(len(x))
+        value = 0.0
+        slope = np.empty(len(x))
         for j in range(len(x)):
-            value, slope[j] = value + 3 * x[j] - math.exp(x[j]), 3 - math.exp(x[j])
+            value = value + 3 * x[j] - math.exp(x[j])
+            slope[j] = 3 - math.exp(x[j])
         return value, slope
 
 
@@ -82,18 +85,27 @@ class NealsFunnel(Known):
     def hierarchy(self, point):
         n = self.dimensions - 2
         return Hierarchy(
-            2 + np.arange(n), np.ones(n, bool), np.zeros((n, 2)), 2 * np.arange(n + 1),
-            np.tile([0, 1], n), np.tile(np.eye(2), (n, 1)),
-        )  # fmt: skip
+            children=2 + np.arange(n),
+            centred=np.ones(n, bool),
+            intercepts=np.zeros((n, 2)),
+            starts=2 * np.arange(n + 1),
+            parents=np.tile([0, 1], n),
+            slopes=np.tile(np.eye(2), (n, 1)),
+        )
 
     @staticmethod
     def compiled(x, _):
-        value, slope, s = -(x[0] ** 2 + x[1] ** 2) / 2, np.empty(len(x)), math.exp(x[1])
-        slope[0], slope[1] = -x[0], -x[1]
+        value = -(x[0] ** 2 + x[1] ** 2) / 2
+        slope = np.empty(len(x))
+        s = math.exp(x[1])
+        slope[0] = -x[0]
+        slope[1] = -x[1]
         for j in range(2, len(x)):
             z = (x[j] - x[0]) / s
-            value, slope[j] = value - z * z / 2 - x[1], -z / s
-            slope[0], slope[1] = slope[0] + z / s, slope[1] + z * z - 1
+            value = value - z * z / 2 - x[1]
+            slope[j] = -z / s
+            slope[0] = slope[0] + z / s
+            slope[1] = slope[1] + z * z - 1
         return value, slope
 
 
@@ -101,7 +113,8 @@ class Switching(Known):
     """The floor k of the first coordinate is 0, 1 or 2 with odds 1:2:3. The second is N(k, 1)."""
 
     def __init__(self):
-        self.dimensions, self.discrete = 2, np.array([True, False])
+        self.dimensions = 2
+        self.discrete = np.array([True, False])
 
     def draw(self, size, rng):
         k = rng.choice(3, size, p=[1 / 6, 2 / 6, 3 / 6])
@@ -118,12 +131,15 @@ class Switching(Known):
 
     @staticmethod
     def compiled(x, _):
-        k, slope = math.floor(x[0]), np.zeros(2)
+        k = math.floor(x[0])
+        slope = np.zeros(2)
         slope[1] = k - x[1]
         return math.log(k + 1) - slope[1] ** 2 / 2 if 0 <= k <= 2 else -math.inf, slope
 
 
-SKEWED, FUNNEL, SWITCHING = LogGamma(3), NealsFunnel(4), Switching()
+SKEWED = LogGamma(3)
+FUNNEL = NealsFunnel(4)
+SWITCHING = Switching()
 each_target = pytest.mark.parametrize(
     "known", [SKEWED, FUNNEL, SWITCHING], ids=lambda x: type(x).__name__
 )
@@ -150,24 +166,29 @@ def misfit(points):
 @each_target
 @pytest.mark.parametrize("make", dict.fromkeys(MOVES), ids=lambda x: x.__name__)
 def test_a_move_leaves_its_target_invariant_and_moves(make, known):
-    (first, start), target = begun(known), known.target
+    first, start = begun(known)
+    target = known.target
     # With this tuning no move has a reason to sit out.
     tuning = Tuning(local=misfit(first.points), funnel=misfit(first.points))
-    move, particles = make(start), first
+    move = make(start)
+    particles = first
     for _ in range(25):
         with np.errstate(all="ignore"):  # As the sampler calls it
-            before, (particles, report) = particles, move(particles, target, tuning)
+            before = particles
+            particles, info = move(particles, target, tuning)
         changed = ~np.isclose(particles.points, before.points, 1e-12, 1e-12).all(axis=1)
-        assert not changed[~report.accepted].any()
-        tuning = replace(tuning, metric=report.tuning.metric, step=report.tuning.step)
+        assert not changed[~info.accepted].any()
+        tuning = replace(tuning, metric=info.tuning.metric, step=info.tuning.step)
     assert particles.log_targets == pytest.approx(known.log_density(particles.points))
-    then, now = known.scores(first.points), known.scores(particles.points)
+    then = known.scores(first.points)
+    now = known.scores(particles.points)
     assert is_standard_normal(now)
     assert np.mean(abs(now - then).max(axis=1) > 0.1) > 0.5
 
 
 def test_a_move_that_forgets_its_proposal_density_would_be_caught():
-    (particles, start), target = begun(SKEWED), SKEWED.target
+    particles, start = begun(SKEWED)
+    target = SKEWED.target
     proposal = misfit(particles.points)
     for _ in range(25):
         particles = metropolis(particles, proposal.draw(SIZE, start.rng), target, start.rng)[0]
@@ -176,13 +197,17 @@ def test_a_move_that_forgets_its_proposal_density_would_be_caught():
 
 def test_a_trajectory_between_the_target_and_the_metric_keeps_their_blend():
     # Here the blend is a product, so each coordinate has the same law, known by quadrature.
-    share, grid, rng = 0.3, np.linspace(-8, 4, 20_001), np.random.default_rng(0)
+    share = 0.3
+    grid = np.linspace(-8, 4, 20_001)
+    rng = np.random.default_rng(0)
     cdf = np.cumsum(np.exp(share * (3 * grid - np.exp(grid)) - (1 - share) * grid**2 / 2))
     first = np.interp(rng.random((SIZE, 3)), cdf / cdf[-1], grid)
     metric = Metric(
         Centring.none(), LowRank(np.zeros(3), np.ones(3), np.zeros((0, 3)), np.zeros(0))
     )
-    particles, step, start = SKEWED.particles(first), 0.5, Start(rng, SETTINGS)
+    particles = SKEWED.particles(first)
+    step = 0.5
+    start = Start(rng, SETTINGS)
     for _ in range(10):
         particles, _, step = transition(particles, SKEWED.target, metric, step, start, share)
     assert is_standard_normal(special.ndtri(np.interp(particles.points, grid, cdf / cdf[-1])))
@@ -204,7 +229,7 @@ def test_mixing_turns_copies_of_a_few_draws_into_a_sample(known, has_gradient):
 
 def test_mixing_reports_particles_that_never_left():
     def idle(particles, target, tuning):
-        return particles, Report(np.zeros(SIZE, bool), tuning)
+        return particles, MoveInfo(np.zeros(SIZE, bool), tuning)
 
     particles, start = begun(SKEWED)
     mixed = mix(particles, SKEWED.target, Tuning(), [lambda start: idle], start)
@@ -212,7 +237,8 @@ def test_mixing_reports_particles_that_never_left():
 
 
 def test_a_warm_up_brings_particles_from_afar():
-    rng, size = np.random.default_rng(0), 64
+    rng = np.random.default_rng(0)
+    size = 64
     with np.errstate(all="ignore"):
         warmed = warmup.warm_up(
             rng.normal(-8, 1, (size, 3)), SKEWED.target, None, Start(rng, SETTINGS)

@@ -8,9 +8,10 @@ from scipy import optimize, special, stats
 from test_moves import FUNNEL, SELDOM, SKEWED, LogGamma, is_standard_normal
 
 from gposterior._core.hierarchy import Hierarchy
-from gposterior._smc import evidence, modes, schedule
+from gposterior._smc import evidence, schedule
 from gposterior._smc.evidence import Estimate
 from gposterior._smc.mixing import Mixed
+from gposterior._smc.modes import bfgs, without_gradients
 from gposterior._smc.moves import MOVES
 from gposterior._smc.moves.base import Start, Tuning
 from gposterior._smc.persistent import Pool, Rung
@@ -22,14 +23,8 @@ from gposterior._smc.proposals.affine import (
     fit_upright,
 )
 from gposterior._smc.proposals.base import Crossed
-from gposterior._smc.proposals.centring import (
-    Centred,
-    Centring,
-    fit_centred,
-    fit_centring,
-    pull_back,
-    restore_point,
-)
+from gposterior._smc.proposals.centring import Centred, Centring, fit_centred, fit_centring
+from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
 from gposterior._smc.proposals.funnel import fit_funnel
 from gposterior._smc.proposals.guide import Guide
 from gposterior._smc.proposals.metric import LowRank, Metric, fit_metric
@@ -55,7 +50,8 @@ def rng():
 class StandardPrior:
     """A target family whose terms are functions of the points."""
 
-    has_exact_draws, has_gradients = True, False
+    has_exact_draws = True
+    has_gradients = False
 
     def __init__(self, dimensions):
         self.dimensions = dimensions
@@ -119,17 +115,19 @@ def test_masses_are_one_over_the_mixture_of_the_rungs(rng):
 
 @pytest.mark.parametrize("rate", [0, 1, 15, 300])
 def test_masses_give_the_constant_and_the_mean_of_a_target_between_rungs(rate, rng):
-    pool, energy = exact_pool({0: 3000, 5: 1000, 60: 2000, 500: 1000}, rng), {square: rate}
+    pool = exact_pool({0: 3000, 5: 1000, 60: 2000, 500: 1000}, rng)
+    energy = {square: rate}
     error = pool.ess(energy) ** -0.5
     assert error < 0.04
-    found = special.logsumexp(-pool.log_mixture - pool.energy(energy))
-    assert found == pytest.approx(log_z(rate, 2), abs=4 * error)
+    estimate = special.logsumexp(-pool.log_mixture - pool.energy(energy))
+    assert estimate == pytest.approx(log_z(rate, 2), abs=4 * error)
     mean = pool.weights(energy) @ pool.points
     assert mean == pytest.approx([rate / (1 + rate)] * 2, abs=4 * error / math.sqrt(1 + rate))
 
 
 def test_a_new_rung_is_linked_to_the_old(rng):
-    pool, energy = exact_pool({0: 1000, 5: 1000}, rng), {square: 30}
+    pool = exact_pool({0: 1000, 5: 1000}, rng)
+    energy = {square: 30}
     link, inherited = pool.link(pool.batch(exact_draws(30, 1000, rng), energy), energy)
     assert_estimate(link, log_z(30, 2), 0.06)
     assert inherited == 0
@@ -169,23 +167,31 @@ def test_a_bridge_with_no_overlap_says_so(rng):
 
 
 def test_an_annealed_bridge_crosses_where_a_single_one_cannot(rng):
-    d, size = 150, 600
-    known, exact = LogGamma(d), d * math.lgamma(3)
+    d = 150
+    size = 600
+    known = LogGamma(d)
+    exact = d * math.lgamma(3)
     linear = LowRank(np.full(d, 0.6), np.full(d, 0.9), np.zeros((0, d)), np.zeros(0))
-    metric, particles = Metric(Centring.none(), linear), known.particles(known.draw(size, rng))
+    metric = Metric(Centring.none(), linear)
+    particles = known.particles(known.draw(size, rng))
     ends = metric.draw(size, rng), particles.points
     ratios = [known.log_density(x) - metric.log_density(x) - math.log(size) for x in ends]
     assert evidence.bridge(*ratios).variance > 1
-    mixed = Mixed(particles, Tuning(metric=metric, step=0.2), 0.0, None)
+    mixed = Mixed(
+        particles=particles,
+        tuning=Tuning(metric=metric, step=0.2),
+        autocorrelation=0.0,
+        log_ratios=None,
+    )
     assert_estimate(evidence.annealed(mixed, known.target, Start(rng, SETTINGS)), exact, 0.5)
 
 
 def test_two_estimates_are_weighed_by_their_precision_unless_they_conflict():
     link = Estimate(1.0, 0.003)
-    found, conflict = evidence.combined(link, 0.0, Estimate(1.04, 0.001), 0.0, usable=1.0)
-    assert (found.value, conflict) == pytest.approx((1.03, 0))
-    found, conflict = evidence.combined(link, 0.0, Estimate(9.0, 0.001), 0.0, usable=1.0)
-    assert found.value == pytest.approx(9, abs=0.01)
+    estimate, conflict = evidence.combined(link, 0.0, Estimate(1.04, 0.001), 0.0, usable=1.0)
+    assert (estimate.value, conflict) == pytest.approx((1.03, 0))
+    estimate, conflict = evidence.combined(link, 0.0, Estimate(9.0, 0.001), 0.0, usable=1.0)
+    assert estimate.value == pytest.approx(9, abs=0.01)
     assert conflict > 1
     assert evidence.combined(link, 0.0, evidence.UNKNOWN, 0.0, usable=1.0)[0].value == 1
 
@@ -195,11 +201,14 @@ def test_two_estimates_are_weighed_by_their_precision_unless_they_conflict():
 
 @pytest.mark.parametrize("goal", [1e3, 1e200])
 def test_the_next_rung_is_where_the_effective_size_meets_the_floor(goal, rng):
-    size, share = 20_000, 0.25
-    keep, take = schedule.furthest(exact_pool({0: size}, rng), PRIOR, {square: goal}, share * size)
+    size = 20_000
+    share = 0.25
+    origin_share, goal_share = schedule.furthest(
+        exact_pool({0: size}, rng), PRIOR, {square: goal}, share * size
+    )
     exact = optimize.brentq(lambda x: 2 * log_z(x, 2) - log_z(2 * x, 2) - math.log(share), 0, 99)
-    assert take * goal == pytest.approx(exact, rel=0.12)
-    assert keep + take == pytest.approx(1)
+    assert goal_share * goal == pytest.approx(exact, rel=0.12)
+    assert origin_share + goal_share == pytest.approx(1)
 
 
 def test_a_covered_goal_is_the_next_rung(rng):
@@ -241,9 +250,11 @@ def test_a_climb_finds_the_little_room_where_the_energy_is_finite(rng):
 
 def test_draws_that_only_guide_are_corrected_to_the_prior(rng):
     family = StandardPrior(2)
-    family.has_exact_draws, family.draw = False, lambda size, rng: rng.normal(4, 3, (size, 2))
+    family.has_exact_draws = False
+    family.draw = lambda size, rng: rng.normal(4, 3, (size, 2))
     pool = climbed(family, PRIOR, rng)
-    weights, error = pool.weights(PRIOR), pool.ess(PRIOR) ** -0.5
+    weights = pool.weights(PRIOR)
+    error = pool.ess(PRIOR) ** -0.5
     assert error < 0.04
     assert weights @ pool.points == pytest.approx([0, 0], abs=4.5 * error)
     assert weights @ pool.points**2 == pytest.approx([1, 1], abs=4.5 * error * math.sqrt(2))
@@ -255,9 +266,13 @@ def test_draws_that_only_guide_are_corrected_to_the_prior(rng):
 def plane_centring(centred):
     """The second coordinate has m = 0.2 + 0.5 x and log s = -0.1 + 0.3 x."""
     hierarchy = Hierarchy(
-        np.array([1]), np.array([centred]), np.array([[0.2, -0.1]]), np.array([0, 1]),
-        np.array([0]), np.array([[0.5, 0.3]]),
-    )  # fmt: skip
+        children=np.array([1]),
+        centred=np.array([centred]),
+        intercepts=np.array([[0.2, -0.1]]),
+        starts=np.array([0, 1]),
+        parents=np.array([0]),
+        slopes=np.array([[0.5, 0.3]]),
+    )
     return Centring(hierarchy, np.array([[0.7, 0.4]]))
 
 
@@ -285,9 +300,13 @@ IN_THE_PLANE = {
 
 @pytest.mark.parametrize("name", IN_THE_PLANE)
 def test_a_proposals_density_is_normalised_and_its_draws_follow_it(name, rng):
-    proposal, size, cells, fine = IN_THE_PLANE[name](rng), 50_000, 40, 30
+    proposal = IN_THE_PLANE[name](rng)
+    size = 50_000
+    cells = 40
+    fine = 30
     edges = np.sinh(np.linspace(-7, 7, cells * fine + 1)) / 5
-    middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+    middles = (edges[1:] + edges[:-1]) / 2
+    widths = np.diff(edges)
     grid = np.stack(np.meshgrid(middles, middles, indexing="ij"), axis=2).reshape(-1, 2)
     with np.errstate(all="ignore"):
         density = np.nan_to_num(np.exp(proposal.log_density(grid)))
@@ -305,7 +324,8 @@ def test_a_proposals_density_is_normalised_and_its_draws_follow_it(name, rng):
 
 @pytest.mark.parametrize("name", ["affine", "centred", "non-centred", "funnel", "metric"])
 def test_a_transport_map_has_its_inverse_and_its_jacobian(name, rng):
-    proposal, white = IN_THE_PLANE[name](rng), rng.standard_normal((20, 2))
+    proposal = IN_THE_PLANE[name](rng)
+    white = rng.standard_normal((20, 2))
     again, log_jacobian = proposal.whiten(proposal.restore(white))
     assert again == pytest.approx(white)
     slopes = [proposal.restore(white + h) - proposal.restore(white - h) for h in 1e-6 * np.eye(2)]
@@ -327,7 +347,8 @@ def test_crossed_halves_each_follow_their_own_proposal_through_pcn_steps(rng):
 
 
 def test_moments_recover_a_normal(rng):
-    points = NORMAL.rvs(size := 20_000, rng)
+    size = 20_000
+    points = NORMAL.rvs(size, rng)
     fit = fit_moments(points, fit_upright(points), size)
     assert fit.whiten(MEAN)[0] == pytest.approx(np.zeros(3), abs=4.5 / math.sqrt(size))
     in_its_units = fit.inverse.T @ COVARIANCE @ fit.inverse
@@ -360,7 +381,8 @@ def divergence(proposal, points, log_density):
     ids=["funnel", "centred"],
 )
 def test_a_funnel_is_fitted_where_moments_fail(fit, rng):
-    points, fresh = FUNNEL.draw(2000, rng), FUNNEL.draw(5000, rng)
+    points = FUNNEL.draw(2000, rng)
+    fresh = FUNNEL.draw(5000, rng)
     exact = FUNNEL.log_density(fresh) - 2 * math.log(math.tau)
     assert divergence(fit_moments(points, fit_upright(points), 2000), fresh, exact) > 0.7
     assert 0 < divergence(fit(points, 2000), fresh, exact) < 0.2
@@ -370,7 +392,8 @@ def test_a_mixture_finds_two_modes_and_their_masses(rng):
     def draw(size):
         return rng.normal(np.where(rng.random((size, 1)) < 0.25, -10, 10), 1, (size, 2))
 
-    fit, fresh = fit_mixture(draw(2000), 2000, rng), draw(5000)
+    fit = fit_mixture(draw(2000), 2000, rng)
+    fresh = draw(5000)
     low, high = (stats.norm.pdf(fresh, mean).prod(axis=1) for mean in (-10, 10))
     assert 0 < divergence(fit, fresh, np.log(0.25 * low + 0.75 * high)) < 0.2
     share = sum(w for w, part in zip(fit.shares, fit.parts, strict=True) if part.mean[0] < 0)
@@ -378,7 +401,8 @@ def test_a_mixture_finds_two_modes_and_their_masses(rng):
 
 
 def test_a_metric_finds_scales_and_a_long_direction_from_gradients(rng):
-    d, size = 30, 300
+    d = 30
+    size = 300
     scales = np.geomspace(0.01, 100, d)
     covariance = (np.eye(d) + 2) * np.outer(scales, scales)
     points = rng.multivariate_normal(np.zeros(d), covariance, size)
@@ -406,9 +430,13 @@ def test_a_metric_leaves_discrete_coordinates_as_they_are(rng):
 def test_centring_has_the_jacobian_and_the_gradient_of_finite_differences(centred, rng):
     # Coordinate 1 is both a child of 0 and a parent of 2.
     hierarchy = Hierarchy(
-        np.array([1, 2]), np.array(centred), rng.normal(0, 0.4, (2, 2)), np.array([0, 1, 3]),
-        np.array([0, 0, 1]), rng.normal(0, 0.4, (3, 2)),
-    )  # fmt: skip
+        children=np.array([1, 2]),
+        centred=np.array(centred),
+        intercepts=rng.normal(0, 0.4, (2, 2)),
+        starts=np.array([0, 1, 3]),
+        parents=np.array([0, 0, 1]),
+        slopes=rng.normal(0, 0.4, (3, 2)),
+    )
     centring = Centring(hierarchy, np.array([[0.8, 0.5], [2.0, -1.0]]))
 
     def differences(f, at):
@@ -419,20 +447,23 @@ def test_centring_has_the_jacobian_and_the_gradient_of_finite_differences(centre
         return (SKEWED.log_density(point) - centring.standardise(point)[1])[0]
 
     for standard in rng.standard_normal((5, 3)):
-        point, work = standard.copy(), np.empty((2, 4))
+        point = standard.copy()
+        work = np.empty((2, WORK_COLUMNS))
         log_jacobian = restore_point(point, work, *hierarchy, centring.pulls)
         jacobian = differences(lambda x: centring.restore(x[None])[0], standard)
         assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
         back, inverse = centring.standardise(point[None])
         assert np.r_[back[0], inverse] == pytest.approx(np.r_[standard, -log_jacobian])
-        pull_back(slope := 3 - np.exp(point), work, *hierarchy, centring.pulls)
+        slope = 3 - np.exp(point)
+        pull_back(slope, work, *hierarchy, centring.pulls)
         assert slope == pytest.approx(differences(log_density, standard), abs=1e-6)
 
 
 def test_centring_finds_how_much_the_data_say_of_each_effect(rng):
     # The first effect has no data. The second has one observation of 2, with a precision of 9.
     points = FUNNEL.draw(2000, rng)
-    m, variance = points[:, 0], np.exp(2 * points[:, 1])
+    m = points[:, 0]
+    variance = np.exp(2 * points[:, 1])
     precision = 1 / variance + 9
     points[:, 3] = rng.normal((m / variance + 18) / precision, precision**-0.5)
     (q_none, _), (q, b) = fit_centring(points, FUNNEL.hierarchy(None)).pulls
@@ -446,7 +477,7 @@ def test_centring_finds_how_much_the_data_say_of_each_effect(rng):
 
 @np.errstate(all="ignore")
 def maximised(log_density, starts, scale):
-    return modes.maximise(log_density, np.array(starts, float), np.array(scale, float), 200)
+    return bfgs.maximise(log_density, np.array(starts, float), np.array(scale, float), 200)
 
 
 def test_the_optimiser_finds_a_normals_peak_and_its_conditional_scales(rng):
@@ -478,10 +509,10 @@ def test_the_search_finds_a_narrow_mode_beside_a_wide_one_and_leaves_a_lone_one(
         narrow, wide = (stats.norm.logpdf(points, *x).sum(axis=1) for x in [(-1.5, 0.1), (1, 0.5)])
         return -np.logaddexp(narrow, wide)
 
-    found = modes.seeds(StandardPrior(3), {two_modes: 1.0}, SETTINGS, rng)
-    found.sort(key=lambda mode: mode.mean[0])
-    for mode, (mean, sd) in zip(found, [(-1.5, 0.1), (1, 0.5)], strict=True):
+    seeds = without_gradients.seeds(StandardPrior(3), {two_modes: 1.0}, SETTINGS, rng)
+    seeds.sort(key=lambda mode: mode.mean[0])
+    for mode, (mean, sd) in zip(seeds, [(-1.5, 0.1), (1, 0.5)], strict=True):
         variance = 1 / (1 + sd**-2)
         assert mode.mean == pytest.approx([variance * mean / sd**2] * 3, abs=0.1 * sd)
         assert mode.root.T @ mode.root / variance == pytest.approx(np.eye(3), abs=0.05)
-    assert modes.seeds(StandardPrior(3), {square: 50.0}, SETTINGS, rng) == []
+    assert without_gradients.seeds(StandardPrior(3), {square: 50.0}, SETTINGS, rng) == []

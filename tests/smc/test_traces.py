@@ -29,7 +29,8 @@ def test_a_trace_in_the_minor_mode():
     with pm.Model() as model:
         pm.NormalMixture("y", [0.4, 0.6], pm.Normal("mu", 0, 5, shape=2), 1, observed=y)
     grid = np.linspace(-4.5, 4.5, 181)
-    densities, log_prior = stats.norm.pdf(y[:, None], grid), stats.norm.logpdf(grid, 0, 5)
+    densities = stats.norm.pdf(y[:, None], grid)
+    log_prior = stats.norm.logpdf(grid, 0, 5)
     log_joint = np.log(0.4 * densities[:, :, None] + 0.6 * densities[:, None]).sum(axis=0)
     log_joint += log_prior[:, None] + log_prior + 2 * np.log(grid[1] - grid[0])
     draws = rng.normal([y[49:].mean(), y[:49].mean()], 1 / 7, (500, 2))

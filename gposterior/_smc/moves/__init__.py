@@ -20,3 +20,4 @@ MOVES: list[MakeMove] = [
     CrankNicolson,
     CoordinateDifference,
 ]
+"""In the order of their turns. The first two tell the others, in `Tuning`, when to sit out."""

@@ -1,5 +1,6 @@
-"""What a move is."""
+"""What a move is, and the Metropolis–Hastings step that most moves are built on."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -23,23 +24,29 @@ class Tuning:
     is_normal: bool = False
     """Whether the target is close to that."""
     proposal: Proposal | None = None
+    """The best independent proposal."""
     acceptance: float = 0.0
-    """The best independent proposal, and how it has fared."""
+    """The share of its latest draws that were accepted."""
     is_choosing: bool = False
     """Proposals are still being tried, so the other moves wait."""
     funnel: Proposal | None = None
+    """One that reaches into the neck of a funnel, if the particles show one."""
     local: Proposal | None = None
-    """The best that has coordinates for a local step."""
+    """The best proposal that has coordinates for a local step."""
     metric: Metric | None = None
     step: float | None = None
-    """Of Hamiltonian moves."""
+    """The metric and the leapfrog step of Hamiltonian moves."""
     is_sufficient: bool = False
     """One move is mixing the particles alone, so the others may sit out."""
 
 
-class Report(NamedTuple):
+class MoveInfo(NamedTuple):
+    """How one turn of a move went."""
+
     accepted: Array
+    """Which particles moved."""
     tuning: Tuning
+    """The tuning that the move was given, with whatever it has learned."""
     cost: int = 1
     """How many of `max_moves` it counts as."""
     log_ratios: Array | None = None
@@ -51,7 +58,7 @@ class Report(NamedTuple):
 class Move(Protocol):
     def __call__(
         self, particles: Particles, target: Target, tuning: Tuning
-    ) -> tuple[Particles, Report] | None:
+    ) -> tuple[Particles, MoveInfo] | None:
         """Particles that follow the target if the old ones did. None to sit this turn out."""
 
 
@@ -68,18 +75,41 @@ MakeMove = Callable[[Start], Move]
 
 
 def metropolis(
-    particles: Particles, proposed: Array, target: Target, rng: np.random.Generator,
+    particles: Particles,
+    proposed: Array,
+    target: Target,
+    rng: np.random.Generator,
     under: Proposal | None = None,
-) -> tuple[Particles, Array, Array]:  # fmt: skip
+) -> tuple[Particles, Array, Array]:
     """One step with a move that is reversible `under` a proposal, or else symmetric.
 
     Returns the particles, which of them moved, and log(target / proposal) at the proposed points.
     """
     log_targets = target.log_density(proposed)
-    new, old = log_targets, particles.log_targets
+    new_log_ratios = log_targets
+    old_log_ratios = particles.log_targets
     if under:
-        new, old = new - under.log_density(proposed), old - under.log_density(particles.points)
-        new = np.where(np.isfinite(new), new, -np.inf)
-    accepted = new - old > -rng.standard_exponential(len(proposed))
-    points = np.where(accepted[:, None], proposed, particles.points)
-    return Particles(points, np.where(accepted, log_targets, particles.log_targets)), accepted, new
+        new_log_ratios = new_log_ratios - under.log_density(proposed)
+        new_log_ratios = np.where(np.isfinite(new_log_ratios), new_log_ratios, -np.inf)
+        old_log_ratios = old_log_ratios - under.log_density(particles.points)
+    accepted = accept(new_log_ratios - old_log_ratios, rng)
+    moved = after_acceptance(particles, Particles(proposed, log_targets), accepted)
+    return moved, accepted, new_log_ratios
+
+
+def accept(log_ratios: Array, rng: np.random.Generator) -> Array:
+    """Which proposals to accept, given the logs of their Metropolis–Hastings ratios."""
+    log_uniforms = -rng.standard_exponential(len(log_ratios))
+    return log_ratios > log_uniforms
+
+
+def after_acceptance(current: Particles, proposed: Particles, accepted: Array) -> Particles:
+    return Particles(
+        np.where(accepted[:, None], proposed.points, current.points),
+        np.where(accepted, proposed.log_targets, current.log_targets),
+    )
+
+
+def adapted_step(step: float, accepted: Array, settings: Settings) -> float:
+    """A local move's next step: longer if too many were accepted, and shorter if too few."""
+    return step * math.exp(2 * (accepted.mean() - settings.local_acceptance))

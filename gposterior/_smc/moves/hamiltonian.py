@@ -7,95 +7,135 @@ import numpy as np
 
 from gposterior._core.parallel.threads import in_shares
 from gposterior._core.types import Array
-from gposterior._smc.moves.base import Report, Start, Tuning
-from gposterior._smc.moves.independent import distinct_rows
+from gposterior._smc.moves.base import MoveInfo, Start, Tuning, accept, after_acceptance
 from gposterior._smc.moves.leapfrog import trajectories
+from gposterior._smc.proposals.base import distinct_rows
 from gposterior._smc.proposals.centring import fit_centring
 from gposterior._smc.proposals.metric import Metric, fit_metric
 from gposterior._smc.settings import Settings
 from gposterior._smc.target import Particles, Target
 
-_QUARTER_TURN = math.pi / 2
+QUARTER_TURN = math.pi / 2
 """After this time a standard normal's trajectory is independent of its start."""
-_REFITS = (2, 10, 24)
-_ALONE = 12
+_STEP_JITTER = (0.75, 1.15)
+_TIME_JITTER = (0.75, 1.25)
+"""Each trajectory has its own random factors, so that no orbit is periodic."""
+_SHORT_STEP = 0.25
+_LONGEST_STEP = 1.2
+"""In the metric's units. Leapfrog on a standard normal is unstable from 2."""
+_ADAPTATION_RATE = 1.5
+_REFIT_TURNS = (2, 10, 24)
+_TURNS_ALONE = 12
 """If so many trajectories have not mixed the particles, there may be modes for other moves."""
 
 
 def metric_for(points: Array, target: Target, settings: Settings, rank: int) -> Metric:
+    """Fit a metric that corrects up to `rank` directions, after centring any hierarchy."""
     assert target.gradient
-    hierarchy = target.hierarchy(np.median(points, axis=0)) if settings.centring else None
+    hierarchy = None
+    if settings.centring:
+        hierarchy = target.hierarchy(np.median(points, axis=0))
     centring = fit_centring(points, hierarchy)
-    return fit_metric(points, target.gradient(points)[1], centring, target.discrete, rank)
+    _, gradients = target.gradient(points)
+    return fit_metric(points, gradients, centring, target.discrete, rank)
 
 
 def transition(
-    particles: Particles, target: Target, metric: Metric, step: float, start: Start,
-    share: float = 1.0, time: float = _QUARTER_TURN,
-) -> tuple[Particles, Array, float]:  # fmt: skip
+    particles: Particles,
+    target: Target,
+    metric: Metric,
+    step: float,
+    start: Start,
+    share: float = 1.0,
+    time: float = QUARTER_TURN,
+) -> tuple[Particles, Array, float]:
     """One trajectory each, on target^share × metric^(1 - share).
 
     Returns the particles, which of them moved, and a step that is nearer the wanted acceptance.
     """
-    assert target.gradient
-    (size, _), rng, settings = particles.points.shape, start.rng, start.settings
+    rng = start.rng
+    settings = start.settings
+    size = len(particles.points)
     is_short = rng.random(size) < settings.short_steps
-    steps = step * rng.uniform(0.75, 1.15, size) * np.where(is_short, 0.25, 1)
-    times = time * rng.uniform(0.75, 1.25, size)
+    steps = step * rng.uniform(*_STEP_JITTER, size) * np.where(is_short, _SHORT_STEP, 1)
+    times = time * rng.uniform(*_TIME_JITTER, size)
     leapfrogs = np.clip(np.round(times / steps), 1, settings.most_leapfrogs).astype(np.int64)
-    points, log_targets, log_ratios = (
-        np.empty_like(particles.points, order="C"),
-        *np.empty((2, size)),
+    momenta = rng.standard_normal(particles.points.shape)
+    ends, log_ratios = _integrate(
+        particles.points, momenta, steps, leapfrogs, target, metric, share
     )
-    whites = np.ascontiguousarray(metric.whiten(particles.points)[0])
-    momenta, centring = rng.standard_normal(whites.shape), metric.centring
-    in_shares(
-        trajectories,
-        (whites, momenta, steps, leapfrogs, points, log_targets, log_ratios),
-        (
-            1.0 - target.discrete, *target.gradient[:2], tuple(metric.linear),
-            (*centring.hierarchy, centring.pulls), share,
-        ),
-    )  # fmt: skip
-    accepted = log_ratios > -rng.standard_exponential(size)
+
+    accepted = accept(log_ratios, rng)
     if target.contains:
-        accepted &= target.contains(points)
-    moved = Particles(
-        np.where(accepted[:, None], points, particles.points),
-        np.where(accepted, log_targets, particles.log_targets),
-    )
-    chance = np.exp(np.minimum(log_ratios[~is_short | np.all(is_short)], 0)).mean()
-    factor = math.exp(1.5 * (chance - settings.hamiltonian_acceptance))
-    return moved, accepted, min(step * factor, 1.2)
+        accepted &= target.contains(ends.points)
+
+    if not is_short.all():  # Short steps say little of the usual one.
+        log_ratios = log_ratios[~is_short]
+    acceptance = np.exp(np.minimum(log_ratios, 0)).mean()
+    factor = math.exp(_ADAPTATION_RATE * (acceptance - settings.hamiltonian_acceptance))
+    return after_acceptance(particles, ends, accepted), accepted, min(step * factor, _LONGEST_STEP)
+
+
+def _integrate(
+    points: Array,
+    momenta: Array,
+    steps: Array,
+    leapfrogs: Array,
+    target: Target,
+    metric: Metric,
+    share: float,
+) -> tuple[Particles, Array]:
+    """The ends of the trajectories and their log acceptance ratios, found on several threads."""
+    assert target.gradient
+    whites, _ = metric.whiten(points)
+    whites = np.ascontiguousarray(whites)
+    ends = Particles(np.empty_like(points, order="C"), np.empty(len(points)))
+    log_ratios = np.empty(len(points))
+    moving = 1.0 - target.discrete
+    linear = tuple(metric.linear)
+    centring = (*metric.centring.hierarchy, metric.centring.pulls)
+    by_particle = (whites, momenta, steps, leapfrogs, ends.points, ends.log_targets, log_ratios)
+    shared = (moving, target.gradient.address, target.gradient.table, linear, centring, share)
+    in_shares(trajectories, by_particle, shared)
+    return ends, log_ratios
 
 
 def first_step(dimensions: int) -> float:
+    """The step that keeps the acceptance steady as the dimension grows (Neal 2011)."""
     return dimensions**-0.25
 
 
 class Hamiltonian:
+    """Each call is one trajectory. The metric is refitted a few times, as the particles improve."""
+
     def __init__(self, start: Start) -> None:
-        self.start, self.turns = start, 0
-        self.earlier: list[Array] = []
+        self.start = start
+        self.turns = 0
+        self.recent_points: list[Array] = []
 
     def __call__(
         self, particles: Particles, target: Target, tuning: Tuning
-    ) -> tuple[Particles, Report] | None:
+    ) -> tuple[Particles, MoveInfo] | None:
         if not target.gradient or tuning.is_choosing:
             return None
-        settings, points, metric = self.start.settings, particles.points, tuning.metric
-        self.earlier = [*self.earlier[-1:], points]
-        if metric is None or self.turns in _REFITS:
-            # A particle's rows stay together, so that the fit holds out unrelated ones.
-            seen = np.stack(self.earlier, axis=1).reshape(-1, points.shape[1])
-            seen = seen[distinct_rows(seen, self.start.rng)]
-            metric = metric_for(seen, target, settings, settings.most_rank)
-        step = tuning.step or first_step(points.shape[1])
-        time = _QUARTER_TURN * min(1 + self.turns / 6, 3)  # Slow directions need longer.
+        self.recent_points = [*self.recent_points[-1:], particles.points]
+        metric = tuning.metric
+        if metric is None or self.turns in _REFIT_TURNS:
+            metric = self._fit_metric(target)
+        step = tuning.step or first_step(particles.points.shape[1])
+        time = QUARTER_TURN * min(1 + self.turns / 6, 3)  # Slow directions need longer.
         particles, accepted, step = transition(
             particles, target, metric, step, self.start, time=time
         )
         self.turns += 1
-        alone = self.turns < _ALONE and not target.discrete.any()
-        tuning = replace(tuning, metric=metric, step=step, is_sufficient=alone)
-        return particles, Report(accepted, tuning, settings.hamiltonian_cost, is_fresh=True)
+        is_sufficient = self.turns < _TURNS_ALONE and not target.discrete.any()
+        tuning = replace(tuning, metric=metric, step=step, is_sufficient=is_sufficient)
+        cost = self.start.settings.hamiltonian_cost
+        return particles, MoveInfo(accepted=accepted, tuning=tuning, cost=cost, is_fresh=True)
+
+    def _fit_metric(self, target: Target) -> Metric:
+        # A particle's rows stay together, so that the fit holds out unrelated ones.
+        paths = np.stack(self.recent_points, axis=1)
+        points = paths.reshape(-1, paths.shape[2])
+        points = points[distinct_rows(points, self.start.rng)]
+        return metric_for(points, target, self.start.settings, self.start.settings.most_rank)

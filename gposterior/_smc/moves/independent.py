@@ -7,111 +7,140 @@ from dataclasses import replace
 import numpy as np
 
 from gposterior._core.types import Array
-from gposterior._smc.moves.base import Report, Start, Tuning, metropolis
+from gposterior._smc.moves.base import MoveInfo, Start, Tuning, metropolis
 from gposterior._smc.proposals.affine import Affine, fit_curvature, fit_moments, fit_upright
-from gposterior._smc.proposals.base import Crossed, Proposal, Transport
+from gposterior._smc.proposals.base import Crossed, Proposal, Transport, distinct_rows
 from gposterior._smc.proposals.centring import fit_centred
-from gposterior._smc.proposals.funnel import fit_funnel
+from gposterior._smc.proposals.funnel import Funnel, fit_funnel
 from gposterior._smc.proposals.mixture import fit_mixture
 from gposterior._smc.target import Particles, Target
 
-_EVER_ACCEPTED = 0.005
+_PROMISING_ACCEPTANCE = 0.005
+"""Below this, a proposal has shown no sign of fitting."""
 _MOVES_A_TURN = 5
-"""About, while local moves join in."""
+"""About so many moves are made for each turn of this one, while local moves join in."""
 
 
 class _Trial:
     """A proposal, and how its independent draws have fared."""
 
     def __init__(self, proposal: Proposal) -> None:
-        self.proposal, self.acceptance = proposal, 0.0
-        self.kind = proposal.first if isinstance(proposal, Crossed) else proposal
+        self.proposal = proposal
+        self.fit = proposal.first if isinstance(proposal, Crossed) else proposal
+        """The proposal, or one of its halves, whose class says what kind it is."""
+        self.acceptance = 0.0
         self.log_ratios: list[Array] = []
-
-
-def distinct_rows(points: Array, rng: np.random.Generator) -> Array:
-    return np.sort(np.unique(points @ rng.random(points.shape[1]), return_index=True)[1])
 
 
 class Independent:
     """Each call is one step: with the next candidate while there are any, then with the best."""
 
+    particles: Particles
+    """The latest, to which the candidates are fitted when the first of them is asked for."""
+    affine: Affine
+    """The Gaussian that later fits start from, unless a candidate does better."""
+    best: _Trial
+
     def __init__(self, start: Start) -> None:
-        self.rng, self.settings, self.guesses = start.rng, start.settings, iter(start.guesses)
+        self.rng = start.rng
+        self.settings = start.settings
+        self.guesses = iter(start.guesses)
         self.refits = iter(self.settings.refits)
-        self.turns_left = 0.0
+        self.turns_to_refit = 0.0
         self.trials: list[_Trial] = []
-        self.best: _Trial
         self.candidates: Iterator[Proposal] = iter(())
 
     def __call__(
         self, particles: Particles, target: Target, tuning: Tuning
-    ) -> tuple[Particles, Report] | None:
+    ) -> tuple[Particles, MoveInfo] | None:
         if tuning.is_sufficient:
             return None
         self.particles = particles
-        if self.turns_left <= 0:
-            self.affine = tuning.affine or fit_upright(particles.points)
-            self.trials, self.candidates = [], filter(None, self._candidates(target))
-            self.turns_left = next(self.refits, math.inf) / _MOVES_A_TURN
-        if candidate := next(self.candidates, None):
-            self.trials.append(trial := _Trial(candidate))
+        if self.turns_to_refit <= 0:
+            self._begin_choosing(target, tuning)
+        candidate = next(self.candidates, None)
+        if candidate:
+            trial = _Trial(candidate)
+            self.trials.append(trial)
         else:
-            trial, self.turns_left = self.best, self.turns_left - 1
+            trial = self.best
+            self.turns_to_refit -= 1
+
         draws = trial.proposal.draw(len(particles.points), self.rng)
         particles, accepted, log_ratios = metropolis(
-            particles, draws, target, self.rng, trial.proposal
+            particles, draws, target, self.rng, under=trial.proposal
         )
         trial.acceptance = float(accepted.mean())
         trial.log_ratios.append(log_ratios)
         if trial.acceptance > self.settings.good_acceptance:
             self.candidates = iter(())
         if candidate:
-            self.best = max(self.trials, key=lambda x: x.acceptance)
-        tuning = self._tuned(tuning, is_choosing=candidate is not None)
-        return particles, Report(accepted, tuning, 1, np.concatenate(self.best.log_ratios), True)
+            self.best = max(self.trials, key=lambda trial: trial.acceptance)
+        return particles, MoveInfo(
+            accepted=accepted,
+            tuning=self._tuned(tuning, is_choosing=candidate is not None),
+            log_ratios=np.concatenate(self.best.log_ratios),
+            is_fresh=True,
+        )
+
+    def _begin_choosing(self, target: Target, tuning: Tuning) -> None:
+        self.affine = tuning.affine or fit_upright(self.particles.points)
+        self.trials = []
+        self.candidates = filter(None, self._candidates(target))
+        self.turns_to_refit = next(self.refits, math.inf) / _MOVES_A_TURN
 
     def _tuned(self, tuning: Tuning, is_choosing: bool) -> Tuning:
+        """The tuning, with the best proposal of each kind that other moves can use."""
         ranked = sorted(self.trials, key=lambda trial: -trial.acceptance)
-        promising = [x for x in ranked if x.acceptance > _EVER_ACCEPTED]
-        maps = [x for x in [*promising, *reversed(self.trials)] if isinstance(x.kind, Transport)]
+        promising = [trial for trial in ranked if trial.acceptance > _PROMISING_ACCEPTANCE]
+        affines = (trial.fit for trial in promising if isinstance(trial.fit, Affine))
+        # Local moves need coordinates even if no proposal is promising. Then the latest serves.
+        preferred = [*promising, *reversed(self.trials)]
+        transports = (trial.proposal for trial in preferred if isinstance(trial.fit, Transport))
+        funnels = (x.proposal for x in self.trials if isinstance(x.fit, Funnel) and x.fit.pivots)
         is_good = self.best.acceptance > self.settings.good_acceptance
         return replace(
             tuning,
-            affine=next((x.kind for x in promising if isinstance(x.kind, Affine)), self.affine),
-            is_normal=isinstance(self.best.kind, Affine) and is_good,
+            affine=next(affines, self.affine),
+            is_normal=isinstance(self.best.fit, Affine) and is_good,
             proposal=self.best.proposal,
             acceptance=self.best.acceptance,
             is_choosing=is_choosing,
-            local=maps[0].proposal if maps else None,
-            funnel=next((x.proposal for x in self.trials if getattr(x.kind, "pivots", 0)), None),
+            local=next(transports, None),
+            funnel=next(funnels, None),
         )
 
     def _candidates(self, target: Target) -> Iterator[Proposal | None]:
-        """Each half is moved by a fit to the other. A fit to the particles that it moves pulls
-        them inward, and in 25 dimensions that makes regret too low by a fifth."""
+        """The guesses, and then proposals that move each half of the rung by a fit to the other.
+
+        A fit to the particles that it moves pulls them inward, and in 25 dimensions that makes
+        regret too low by a fifth.
+        """
         yield from self.guesses
-        points, previous = self.particles.points, self.affine
+        points = self.particles.points
+        previous = self.affine
         self.affine = fit_moments(points, previous, len(distinct_rows(points, self.rng)))
         split = len(points) // 2
-        halves = [self.particles.at(half) for half in (slice(split), slice(split, None))]
-        for to_head, to_tail in zip(
-            *(self._fits(x, previous, target) for x in halves), strict=True
-        ):
-            if to_head and to_tail:
-                yield Crossed(to_tail, to_head, split)
+        head_fits = self._fits(self.particles.at(slice(split)), previous, target)
+        tail_fits = self._fits(self.particles.at(slice(split, None)), previous, target)
+        for head_fit, tail_fit in zip(head_fits, tail_fits, strict=True):
+            if head_fit and tail_fit:
+                yield Crossed(tail_fit, head_fit, split)
 
     def _fits(self, half: Particles, previous: Affine, target: Target) -> Iterator[Proposal | None]:
-        points, distinct = half.points, distinct_rows(half.points, self.rng)
-        size, is_small = len(distinct), points.shape[1] <= self.settings.funnel_dimensions
+        """In the order of `Settings.proposals`, each made only when it is asked for."""
+        points = half.points
+        rows = distinct_rows(points, self.rng)
+        distinct = len(rows)
+        suits_funnel = points.shape[1] <= self.settings.funnel_dimensions
         fits = {
             "centring": lambda: fit_centred(
-                points, size, target.hierarchy(np.median(points, axis=0))
+                points, distinct, target.hierarchy(np.median(points, axis=0))
             ),
-            "curvature": lambda: fit_curvature(*half.at(distinct), previous),
-            "funnel": lambda: fit_funnel(points, size) if is_small else None,
-            "moments": lambda: fit_moments(points, previous, size),
-            "mixture": lambda: fit_mixture(points, size, self.rng),
+            "curvature": lambda: fit_curvature(points[rows], half.log_targets[rows], previous),
+            "funnel": lambda: fit_funnel(points, distinct) if suits_funnel else None,
+            "moments": lambda: fit_moments(points, previous, distinct),
+            "mixture": lambda: fit_mixture(points, distinct, self.rng),
         }
         return (fits[name]() for name in self.settings.proposals if name in fits)
 
@@ -124,9 +153,9 @@ class FunnelJump:
 
     def __call__(
         self, particles: Particles, target: Target, tuning: Tuning
-    ) -> tuple[Particles, Report] | None:
+    ) -> tuple[Particles, MoveInfo] | None:
         if tuning.funnel is None or tuning.is_choosing or tuning.is_sufficient:
             return None
         draws = tuning.funnel.draw(len(particles.points), self.rng)
         particles, accepted, _ = metropolis(particles, draws, target, self.rng, tuning.funnel)
-        return particles, Report(accepted, tuning, is_fresh=True)
+        return particles, MoveInfo(accepted, tuning, is_fresh=True)

@@ -3,4 +3,7 @@
 They serve three times: as independent proposals, as the coordinates of local and Hamiltonian moves,
 and as the far end of a bridge. Most are a transport map onto a standard Student t or normal
 (Parno and Marzouk 2018). A fit that fails is None.
+
+Standard coordinates are called `white`. Resampling leaves copies among the particles, so the fits
+are also told how many points are `distinct`.
 """

@@ -10,10 +10,11 @@ from gposterior._smc.proposals.base import Proposal, centre_and_scale
 
 
 class Guide(Proposal):
-    """Independent wide t's."""
+    """A heavy-tailed Student t in each coordinate, fitted to draws that resemble the prior's."""
 
     def __init__(self, draws: Array) -> None:
-        (self.centre, self.scale), self.df = centre_and_scale(draws), 4.0
+        self.centre, self.scale = centre_and_scale(draws)
+        self.df = 4.0
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self.centre + self.scale * rng.standard_t(self.df, (size, len(self.centre)))

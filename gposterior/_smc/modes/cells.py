@@ -24,18 +24,20 @@ class Cell:
     def contains(self, points: Array) -> Array:
         origin = self.centres[self.index]
         others = (self.centres - origin) / self.scale
-        reach = (points - origin) / self.scale @ others.T
-        return (reach <= np.vecdot(others, others) / 2).all(axis=1)
+        # A point is nearer to the origin than to c if its projection on c is at most half way.
+        projections = (points - origin) / self.scale @ others.T
+        return (projections <= np.vecdot(others, others) / 2).all(axis=1)
 
 
 def partition(samples: Sequence[Array]) -> list[Cell]:
     """Voronoi cells about the samples' means, in units of their spread. One mode needs none."""
     if len(samples) < 2:
         return []
-    centres = np.array([x.mean(axis=0) for x in samples])
-    scale = np.mean([x.std(axis=0) for x in samples], axis=0)
+    centres = np.array([sample.mean(axis=0) for sample in samples])
+    scale = np.mean([sample.std(axis=0) for sample in samples], axis=0)
     return [Cell(centres, scale, index) for index in range(len(samples))]
 
 
 def unconfined(energy: Energy) -> Energy:
+    """The energy without its cell."""
     return {term: weight for term, weight in energy.items() if not isinstance(term, Cell)}
