@@ -27,8 +27,9 @@ from gposterior._nodes.nodeset import Adaptation, Kind, NodeSet, Provenance
 from gposterior._nodes.probes import loss_probe, prior_probe
 from gposterior._nodes.replicate import Plan, Replicate
 from gposterior._nodes.targets import LossTargets, Prefix
-from gposterior._smc import basins, modes
 from gposterior._smc.hint import fit_hint
+from gposterior._smc.modes.base import Modes
+from gposterior._smc.modes.search import find_modes
 from gposterior._smc.moves import MOVES
 from gposterior._smc.moves.base import Start
 from gposterior._smc.proposals.base import Proposal
@@ -178,12 +179,8 @@ class Ladder:
         hint = fit_hint(_evenly(trace, _FITTED_DRAWS), bayes, target, start)
         return Plan(has_gradients=gradients, energy=energy, modes=found, hint=hint)
 
-    def _modes(self, targets: LossTargets, energy: Energy, hints: Array) -> basins.Found:
-        if targets.has_gradients and not targets.discrete.any():
-            return basins.search(targets, energy, hints, Start(self.rng, self.settings))
-        if targets.dimensions > self.settings.mode_dimensions:
-            return basins.Found()
-        return basins.Found(seeds=modes.seeds(targets, energy, self.settings, self.rng, hints))
+    def _modes(self, targets: LossTargets, energy: Energy, hints: Array) -> Modes:
+        return find_modes(targets, energy, hints, Start(self.rng, self.settings))
 
     @one_blas_thread()
     def _each(self, job: Callable[..., None], *arguments: Any) -> None:

@@ -20,8 +20,8 @@ from gposterior._nodes.classes import ClassNodes, SampledNodes
 from gposterior._nodes.targets import LossTargets, Prefix
 from gposterior._nodes.tracking import TrackedPlayer, play_rows
 from gposterior._smc import schedule
-from gposterior._smc.basins import Found
 from gposterior._smc.hint import Hint
+from gposterior._smc.modes.base import Modes
 from gposterior._smc.moves.base import MakeMove
 from gposterior._smc.proposals.base import Proposal
 from gposterior._smc.sampler import Sampler
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
     has_gradients: bool = False
     energy: Energy = PRIOR
-    modes: Found = Found()
+    modes: Modes = Modes()
     draws: Array | None = None
     """A target, its modes, and draws that are known to follow it."""
     hint: Hint | None = None
