@@ -3,7 +3,7 @@ PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 bin = .venv-$(1)-$(TAG)/bin
 
-.PHONY: demo test lint docs outputs bench
+.PHONY: demo test test-libraries lint docs outputs bench
 .PRECIOUS: .venv-%-$(TAG)/ready
 
 demo: .venv-demo-$(TAG)/ready
@@ -11,6 +11,13 @@ demo: .venv-demo-$(TAG)/ready
 
 test: .venv-test-$(TAG)/ready
 	$(call bin,test)/pytest -q -n 2 --dist loadfile
+
+# What differs between the generations of PyMC, Bambi and ArviZ.
+LIBRARY_TESTS = tests/models/pymc tests/files tests/smc/test_traces.py \
+	tests/posteriors/test_export.py tests/posteriors/test_predict.py
+
+test-libraries: .venv-test-$(TAG)/ready
+	$(call bin,test)/pytest -q -n 2 --dist loadfile $(LIBRARY_TESTS)
 
 lint: .venv-lint-$(TAG)/ready
 	$(call bin,lint)/ruff check .

@@ -1,16 +1,24 @@
-"""A move, a target family and a diagnostic that are written here plug in, with no other edit."""
+"""A move, a target family, a diagnostic, a check and two kinds of losses that are written here
+plug in, with no other edit."""
 
 import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from problems import location
 from scipy import special, stats
 
 import gposterior as gpo
 from gposterior._core.diagnostics import CATALOGUE, diagnostic
+from gposterior._core.rows import Rows
+from gposterior._fits.fit import Missing
+from gposterior._models.scipy_prior import ScipyPrior
 from gposterior._posteriors import reliability
+from gposterior._report import call
+from gposterior._report.checks import CHECKS
+from gposterior._report.checks.verdict import Curves, Finding, Pass
 from gposterior._smc import schedule
 from gposterior._smc.moves import MOVES
 from gposterior._smc.moves.base import MoveInfo, metropolis
@@ -118,3 +126,74 @@ def test_a_new_diagnostic_warns_with_its_figures_and_again_on_loading(monkeypatc
         gpo.posterior(location([4.0]), random_seed=0).save(tmp_path / "post")
     with pytest.warns(gpo.ReliabilityWarning, match="The mean is 2"):
         gpo.load(tmp_path / "post")
+
+
+def surprise(fit):
+    """Whether some row's loss is far above the rest, at the heaviest draw."""
+    if len(fit.rows) < 10:
+        return Missing("It needs 10 rows.")
+    losses = pd.DataFrame(fit.losses.at(np.array([fit.weights.argmax()])), fit.rows.labels)
+    plot = Curves(title="Loss", description="Each <row>'s loss", values=losses)
+    if losses[0].max() < 10:
+        return Pass("No row is surprising.", plot)
+    return Finding(f"Row {losses[0].idxmax()} is surprising.", plot=plot)
+
+
+def test_a_new_check_is_printed_saved_and_plotted(monkeypatch, tmp_path):
+    monkeypatch.setattr(call, "CHECKS", [*CHECKS, surprise])
+    y = np.random.default_rng(0).normal(size=40)
+    options = {"nodes": 600, "random_seed": 0}
+    assert "Surprise, nothing found. No row" in str(gpo.report(location(y), **options))
+    assert "Surprise, not checked. It needs 10" in str(gpo.report(location(y[:5]), **options))
+
+    y[7] = 6
+    gpo.report(location(y), **options).save(tmp_path / "report")
+    monkeypatch.undo()  # A file opens without the check that wrote it.
+    loaded = gpo.load(tmp_path / "report")
+    assert ["surprise", "Row 7 is surprising."] in loaded.findings.to_numpy().tolist()
+    loaded.to_html(tmp_path / "report.html")
+    assert 'alt="Each &lt;row&gt;' in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+class Waits:
+    """Exponential waiting times, whose rate has a gamma prior."""
+
+    times = np.random.default_rng(0).exponential(0.5, 60)
+    rows = Rows(pd.RangeIndex(60))
+    prior = ScipyPrior(stats.gamma(SHAPE))
+
+    def losses(self, values, start, stop):
+        return np.outer(self.times[start:stop], values) - np.log(values)
+
+
+def test_a_new_kind_of_losses_with_a_prior(tmp_path):
+    post = gpo.posterior(Waits(), random_seed=0)
+    exact = stats.gamma(SHAPE + 60, scale=1 / (1 + Waits.times.sum()))
+    assert post.summary()["mean"].item() == pytest.approx(exact.mean(), abs=0.06 * exact.std())
+    robust_sd = exact.var() * np.linalg.norm(Waits.times - Waits.times.mean())
+    post.save(tmp_path / "post")
+    loaded = gpo.load(tmp_path / "post", Waits())
+    assert loaded.sandwich()["robust_sd"].item() == pytest.approx(robust_sd, rel=0.1)
+    assert post.to_arviz().log_likelihood["loss"].shape[-1] == 60
+    assert "checks" in str(gpo.report(Waits(), nodes=600, random_seed=0))
+    with pytest.raises(TypeError, match="A Waits cannot take new rows"):
+        post.log_predictive([1.0])
+
+
+class Thresholds:
+    """The mistakes of the rules "x is above c", computed as they are asked for."""
+
+    x = np.random.default_rng(0).random(200)
+    rows = Rows(pd.RangeIndex(200))
+    experts = pd.Index(np.linspace(0, 1, 11))
+
+    def losses(self, values, start, stop):
+        x = self.x[start:stop, None]
+        return 1.0 * ((x > self.experts.to_numpy()) != (x > 0.3))
+
+
+def test_a_new_kind_of_losses_with_experts():
+    table = pd.DataFrame(Thresholds().losses(None, 0, 200), columns=Thresholds.experts)
+    found, want = gpo.run(Thresholds()), gpo.run(table)
+    assert found.history.equals(want.history)
+    assert found.posterior.summary()["weight"].idxmax() == pytest.approx(0.3)

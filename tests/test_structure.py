@@ -248,3 +248,12 @@ def test_public_names_are_documented_with_examples_that_run(name, tmp_path, monk
     runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
     for example in doctest.DocTestFinder().find(item, name, globs=names):
         assert runner.run(example).failed == 0
+
+
+def test_every_path_that_the_contributors_page_names_exists():
+    page = (ROOT / "docs/contributing.md").read_text(encoding="utf-8")
+    files = [
+        x.as_posix() for folder in ("gposterior", "tests") for x in (ROOT / folder).rglob("*.py")
+    ]
+    named = re.findall(r"[\w/]+\.py\b", page)
+    assert [name for name in named if not any(x.endswith(f"/{name}") for x in files)] == []
