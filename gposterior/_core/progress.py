@@ -1,4 +1,8 @@
-"""A progress bar that deep code can feed without being handed it."""
+"""A progress bar that deep code can feed without being handed it.
+
+A public call opens `long_call`, and any code below it may then `report`. That is also the point at
+which a job on a thread learns that it should stop, since Ctrl-C reaches only the main thread.
+"""
 
 import threading
 import time
@@ -9,6 +13,9 @@ from contextvars import ContextVar
 from gposterior._core.process import settings_kept
 
 _QUIET_SECONDS = 0.7
+"""Work that is over sooner shows no bar."""
+_FULLEST = 0.999
+"""A full bar would stop rich's clock and spinner."""
 
 
 class _Bar:
@@ -31,27 +38,49 @@ class _Bar:
             self.display.start()
 
 
-class _Watch:
+class _Progress:
+    """How far one public call has come. Its bar is made only once it has taken a while."""
+
     def __init__(self) -> None:
-        self.since = time.monotonic()
-        self.text, self.share = "Adapting nodes", 0.0
+        self.started_at = time.monotonic()
+        self.text = "Adapting nodes"
+        self.share = 0.0
         self.bar: _Bar | None = None
-        self.lock = threading.Lock()
+        self._lock = threading.Lock()
+
+    def update(self, text: str | None, share: float | None) -> None:
+        if text:
+            self.text = text
+        if share is not None:
+            self.share = min(share, _FULLEST)
+        if time.monotonic() - self.started_at <= _QUIET_SECONDS:
+            return
+        with self._lock:
+            if self.bar is None:
+                self.bar = _Bar()
+        self.bar.display.update(self.bar.task, description=self.text, completed=self.share)
+
+    def close(self) -> None:
+        if self.bar and self.bar.display.live.is_started:
+            self.bar.display.stop()
 
 
-_watch: ContextVar[_Watch | None] = ContextVar("gposterior_progress", default=None)
-
-
-_stop: ContextVar[threading.Event | None] = ContextVar("gposterior_stop", default=None)
+_progress: ContextVar[_Progress | None] = ContextVar("gposterior_progress", default=None)
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("gposterior_stops", default=())
 
 
 class Stopped(Exception):
-    """Raised on a helping thread once its caller has given up."""
+    """Raised in a job once its caller has given up."""
 
 
-def stop_when(event: threading.Event) -> None:
-    """Make the next `report` in this context raise, since Ctrl-C reaches only the main thread."""
-    _stop.set(event)
+@contextmanager
+def stopping_when(event: threading.Event) -> Iterator[None]:
+    """Within this, `report` raises `Stopped` once the event, or an enclosing one, is set."""
+    token = _stops.set((*_stops.get(), event))
+    try:
+        yield
+    finally:
+        _stops.reset(token)
 
 
 @contextmanager
@@ -63,29 +92,22 @@ def long_call(progressbar: bool) -> Iterator[None]:
 
 @contextmanager
 def _showing_progress(wanted: bool) -> Iterator[None]:
-    if not wanted or _watch.get():
+    if not wanted or _progress.get():
         yield
         return
-    watch = _Watch()
-    token = _watch.set(watch)
+    progress = _Progress()
+    token = _progress.set(progress)
     try:
         yield
     finally:
-        _watch.reset(token)
-        if watch.bar and watch.bar.display.live.is_started:
-            watch.bar.display.stop()
+        _progress.reset(token)
+        progress.close()
 
 
 def report(text: str | None = None, share: float | None = None) -> None:
     """Change what the bar says, how full it is, or both. Quick work shows no bar."""
-    if (stop := _stop.get()) and stop.is_set():
-        raise Stopped
-    if not (watch := _watch.get()):
-        return
-    watch.text = text or watch.text
-    # A full bar would stop rich's clock and spinner.
-    watch.share = watch.share if share is None else min(share, 0.999)
-    if time.monotonic() - watch.since > _QUIET_SECONDS:
-        with watch.lock:
-            watch.bar = watch.bar or _Bar()
-        watch.bar.display.update(watch.bar.task, description=watch.text, completed=watch.share)
+    for stop in _stops.get():
+        if stop.is_set():
+            raise Stopped
+    if progress := _progress.get():
+        progress.update(text, share)

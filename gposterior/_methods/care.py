@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import log_expit
 
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array, Eta
 from gposterior._core.vectors.passes import central_moments
 from gposterior._core.vectors.weights import normalised
@@ -30,7 +30,7 @@ class Care(Player):
         return self._filled_rate if self.weighed else self._care_rate()
 
     def _exponential(self, out: Array, eta: float) -> None:
-        in_parts(
+        map_parts(
             densities.fill, out, self.gap, 0.0, 1.0, densities.EXPONENTIAL, eta, self.floor, 0.0
         )
 

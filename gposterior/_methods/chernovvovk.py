@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array
 from gposterior._methods.kernels import potentials
 from gposterior._methods.kernels.potentials import RATE_MASSES, RATES
@@ -15,7 +15,7 @@ class ChernovVovk(Potential):
     built_for_unit_losses = True
 
     def terms(self, exponent: Array, factor: Array) -> None:
-        in_parts(
+        map_parts(
             potentials.chernovvovk, exponent, factor, self.gap, self.kernel_log_mass,
             self.lead + self.floor, self.rounds + 1,
         )  # fmt: skip

@@ -2,7 +2,7 @@
 
 import math
 
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array
 from gposterior._methods.kernels import potentials
 from gposterior._methods.player import Bound, RoundError, kl_divergence
@@ -14,10 +14,10 @@ class CoinBetting(Potential):
     initial_extras = (0.0, 1.0, 0.0)  # The sum of rewards, the wealth, and its log scale
 
     def terms(self, exponent: Array, factor: Array) -> None:
-        in_parts(potentials.coinbetting, exponent, factor, *self.extras, self.kernel_log_mass)
+        map_parts(potentials.coinbetting, exponent, factor, *self.extras, self.kernel_log_mass)
 
     def update_extras(self, extras: Array, row: Array, low: float, excess: float, t: int) -> None:
-        in_parts(potentials.settle_bets, *extras, row, low, excess, t)
+        map_parts(potentials.settle_bets, *extras, row, low, excess, t)
 
     def pay(self, row: Array, low: float, high: float) -> float:
         if high > low + 1 + 1e-9:

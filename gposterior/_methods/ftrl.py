@@ -8,7 +8,7 @@ import numpy as np
 
 from gposterior._core.arguments import positive_number
 from gposterior._core.diagnostics import Diagnostic, diagnostic
-from gposterior._core.parallel.threads import PART, in_parts
+from gposterior._core.parallel.threads import PART, map_parts
 from gposterior._core.types import Array, Eta, frozen
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.passes import central_moments
@@ -176,7 +176,7 @@ class CompiledFtrl(Ftrl):
             return super().fill(out)
         level = self._solved.level if self._solved else self.level(eta)
         masses = self.kernel_log_mass, self.kernel_mass
-        in_parts(densities.fill, out, self.gap, *masses, self.kind, eta, self.floor, level)
+        map_parts(densities.fill, out, self.gap, *masses, self.kind, eta, self.floor, level)
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
         solved, self._solved = self._solved, None

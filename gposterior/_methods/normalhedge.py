@@ -2,7 +2,7 @@
 
 import math
 
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array, Eta, frozen
 from gposterior._methods.kernels import densities, ftrl, potentials
 from gposterior._methods.potential import Potential
@@ -24,7 +24,7 @@ class NormalHedge(Potential):
             self.gap, frozen(self.gap), self.kernel_log_mass, self.kernel_mass,
             densities.NORMALHEDGE, 1 / self.lead, self.floor, self.last_level, 0.0,
         )[0]  # fmt: skip
-        in_parts(
+        map_parts(
             potentials.normalhedge, exponent, factor, self.gap, self.kernel_log_mass,
             self.lead + self.floor, self.lead, self._level,
         )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from gposterior._core.diagnostics import Diagnostic
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array, Eta
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.passes import add_row, central_moments
@@ -136,7 +136,7 @@ class Player(ABC):
         self.add_losses(row, low, high)
 
     def add_losses(self, row: Array, low: float, high: float) -> None:
-        self.floor = min(in_parts(add_row, self.gap, row, low, self.floor))
+        self.floor = min(map_parts(add_row, self.gap, row, low, self.floor))
         self.offset += low + self.floor
         self.rounds += 1
         self.widen_range(low, high)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gposterior._core.diagnostics import Diagnostic, diagnostic
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array, Eta
 from gposterior._core.vectors.weights import expectation, normalised
 from gposterior._methods.kernels.potentials import combine
@@ -41,7 +41,7 @@ class Potential(Player):
         exponent, factor = self._scratch
         self.terms(exponent, factor)
         if (top := exponent.max()) > -math.inf:
-            in_parts(combine, out, exponent, factor, top)
+            map_parts(combine, out, exponent, factor, top)
         else:
             np.exp(self.surviving_prior(), out=out)
 

@@ -1,6 +1,6 @@
 """Squint (Koolen and van Erven, 2015): w ∝ ν ∫ exp(ηR - η²V) dη over η in [0, ½]."""
 
-from gposterior._core.parallel.threads import in_parts
+from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array
 from gposterior._methods.kernels import potentials
 from gposterior._methods.potential import Potential
@@ -12,10 +12,10 @@ class Squint(Potential):
     initial_extras = (0.0,)  # V, the sum of squared regrets
 
     def terms(self, exponent: Array, factor: Array) -> None:
-        in_parts(
+        map_parts(
             potentials.squint, exponent, factor, self.gap, self.extras[0], self.kernel_log_mass,
             self.lead + self.floor,
         )  # fmt: skip
 
     def update_extras(self, extras: Array, row: Array, low: float, excess: float, t: int) -> None:
-        in_parts(potentials.add_squares, extras[0], row, low, excess)
+        map_parts(potentials.add_squares, extras[0], row, low, excess)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._core.parallel.threads import PART, in_parts
+from gposterior._core.parallel.threads import PART, map_parts
 from gposterior._core.types import Array
 from gposterior._core.vectors.simd import at, exp, kernel, rank, summing, unrank, widest_vectors
 
@@ -34,7 +34,7 @@ def extremes(block: Array) -> list[tuple[float, float]]:
     """The least and greatest entry of each row. The least is NaN if any entry is."""
     if block.shape[1] <= PART:
         return _block_extremes(block)
-    parts = (np.array(in_parts(_row_extremes, row)) for row in block)
+    parts = (np.array(map_parts(_row_extremes, row)) for row in block)
     return [(float(part[:, 0].min()), float(part[:, 1].max())) for part in parts]
 
 
@@ -74,7 +74,7 @@ def _central_sums(row: Array, weights: Any, centre: float) -> tuple[float, float
 
 def central_moments(row: Array, weights: Any, centre: float) -> tuple[float, float, float]:
     """E x and E x² for x = row - centre, and the sampling error of E x². 0 times ∞ is 0."""
-    parts = in_parts(_central_sums, row, weights, centre)
+    parts = map_parts(_central_sums, row, weights, centre)
     total, first, second, noise = map(sum, zip(*parts, strict=True)) if parts[1:] else parts[0]
     return first / total, second / total, math.sqrt(noise) / total
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import overload
 
-from gposterior._core.parallel.threads import PART, in_parts
+from gposterior._core.parallel.threads import PART, map_parts
 from gposterior._core.types import Array
 from gposterior._core.vectors.simd import kernel, summing, widest_vectors
 from gposterior._methods.kernels.densities import ABNORMAL, CARL, CHI2, EXPONENTIAL, Sums, sums_at
@@ -25,7 +25,7 @@ MOST_PASSES = 400
 
 def _gather(*arguments: Any) -> Sums:
     """`sums_at` on threads when the search runs in Python, and directly when it is compiled."""
-    return tuple(map(sum, zip(*in_parts(sums_at, *arguments), strict=True)))
+    return tuple(map(sum, zip(*map_parts(sums_at, *arguments), strict=True)))
 
 
 @overload(_gather, strict=False)
