@@ -11,7 +11,7 @@ import numpy as np
 
 from gposterior._core import arguments
 from gposterior._core.loss import RAW
-from gposterior._core.parallel.threads import side_by_side
+from gposterior._core.parallel.threads import run_jobs
 from gposterior._core.parallel.workers import Parcel, spread
 from gposterior._core.process import one_blas_thread
 from gposterior._core.progress import report
@@ -194,7 +194,7 @@ class Ladder:
                 partial(_advance, x, self.log_prior, job, arguments, *self.models)
                 for x in self.replicates
             ]
-            side_by_side(jobs, mostly_waiting=is_spread)
+            run_jobs(jobs, mostly_waiting=is_spread)
             return
         parcels = [model.parcel() for model in self.models]
         wrapped = Parcel(arguments)  # Parcels can hold users' lambdas, which plain pickle cannot.

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from gposterior._core.loss import Loss
-from gposterior._core.parallel.threads import together
+from gposterior._core.parallel.threads import run_jobs
 from gposterior._core.types import Array
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.passes import likelihoods, row_means
@@ -193,7 +193,7 @@ def record(on_nodes: NodeLosses, strategies: Sequence[Strategy], scored: Loss) -
             for job in jobs:
                 job()
         else:
-            together(jobs)
+            run_jobs(jobs)
     for kept in records.values():
         if kept.strategy.opening:
             kept.open_with(records[BAYES])

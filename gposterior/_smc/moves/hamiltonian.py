@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._core.parallel.threads import in_shares
+from gposterior._core.parallel.threads import split_among_threads
 from gposterior._core.types import Array
 from gposterior._smc.moves.base import Report, Start, Tuning
 from gposterior._smc.moves.independent import distinct_rows
@@ -49,7 +49,7 @@ def transition(
     )
     whites = np.ascontiguousarray(metric.whiten(particles.points)[0])
     momenta, centring = rng.standard_normal(whites.shape), metric.centring
-    in_shares(
+    split_among_threads(
         trajectories,
         (whites, momenta, steps, leapfrogs, points, log_targets, log_ratios),
         (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gposterior._core.parallel.threads import in_shares
+from gposterior._core.parallel.threads import split_among_threads
 from gposterior._core.progress import report
 from gposterior._core.types import Array
 from gposterior._core.vectors.gradient import call
@@ -204,7 +204,7 @@ def _across_nodes(job: Callable[..., None], nodes: int, rounds: int, *others: An
     if nodes * rounds < _WORTH_SHARING:
         job(firsts, *others)
     else:
-        in_shares(job, [firsts], others)
+        split_among_threads(job, [firsts], others)
 
 
 def run(program: Program, table: Array, rows: RowData, start: int, stop: int) -> Array:
