@@ -29,7 +29,8 @@ class AbNormal(CompiledFtrl):
 
     def divergence(self, log_q: Array) -> float:
         live = log_q > -math.inf
-        log_q, log_mass = log_q[live], self.log_mass[live]
+        log_q = log_q[live]
+        log_mass = self.log_mass[live]
         integral = expectation(np.exp(log_q) + np.exp(log_mass), _mean_slope(log_q - log_mass))
         return max(integral - 2 * float(_mean_slope(np.zeros(()))), 0.0)
 
@@ -43,6 +44,7 @@ class AbNormal(CompiledFtrl):
         return (self.weigh() + self.kernel_mass) * u
 
     def rate_bound(self, log_q: Array) -> Bound:
-        kl, rounds = kl_divergence(log_q, self.log_mass), self.rounds
+        kl = kl_divergence(log_q, self.log_mass)
+        rounds = self.rounds
         value = 2 * math.sqrt((rounds + 1) * (1 + kl)) + math.sqrt(8 * rounds)
         return self.default_rate_bound(value, "2√((T+1)(1 + KL)) + √(8T), the root-KL bound")

@@ -54,7 +54,7 @@ class MetaCare(Care):
 
     def __init__(self, log_mass: Array, kappa: float, eta: Eta = None) -> None:
         super().__init__(log_mass, kappa, eta)
-        self.care_lead = 0.0
+        self.care_lead = 0.0  # How much less `care` has paid than `hedge`.
 
     def rate(self) -> float:
         return math.nan
@@ -67,7 +67,8 @@ class MetaCare(Care):
         return log_expit(np.array([log_odds, -log_odds]))
 
     def fill(self, out: Array) -> None:
-        self._players = care, hedge = np.empty((2, len(out)))
+        self._player_weights = np.empty((2, len(out)))
+        care, hedge = self._player_weights
         super().fill(care)
         self._exponential(hedge, self._hedge_rate())
         care_share, hedge_share = np.exp(self._log_shares())
@@ -80,11 +81,12 @@ class MetaCare(Care):
         return np.logaddexp(care_share + super().log_weights(), hedge_share + hedge)
 
     def pay(self, row: Array, low: float, high: float) -> float:
-        if (excess := super().pay(row, low, high)) == math.inf:
+        excess = super().pay(row, low, high)
+        if excess == math.inf:
             raise RoundError("metacare cannot go on after an infinite loss; set loss_range")
         return excess
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
-        care, hedge = (central_moments(row, weights, low)[0] for weights in self._players)
+        care, hedge = (central_moments(row, weights, low)[0] for weights in self._player_weights)
         self.care_lead += hedge - care
         super().absorb(row, low, high, excess)

@@ -15,10 +15,11 @@ class ChernovVovk(Potential):
     built_for_unit_losses = True
 
     def terms(self, exponent: Array, factor: Array) -> None:
+        ahead = self.lead + self.floor
+        t = self.rounds + 1
         map_parts(
-            potentials.chernovvovk, exponent, factor, self.gap, self.kernel_log_mass,
-            self.lead + self.floor, self.rounds + 1,
-        )  # fmt: skip
+            potentials.chernovvovk, exponent, factor, self.gap, self.kernel_log_mass, ahead, t
+        )
 
     def bound(self, log_q: Array) -> Bound:
         kl = kl_divergence(log_q, self.log_mass)

@@ -9,10 +9,12 @@ from gposterior._core.types import Array, Eta
 from gposterior._core.vectors.weights import log_sum
 from gposterior._methods.ftrl import CompiledFtrl
 from gposterior._methods.kernels import densities
+from gposterior._methods.kernels.chi2 import RATE_CONSTANT
 from gposterior._methods.kernels.rounds import STALLED
 from gposterior._methods.player import Bound, no_bound
 
-_C = math.sqrt(2)
+_ERRATIC_ERROR = 0.35
+"""The relative sampling error of the variance, past which the default rate is in doubt."""
 
 
 class ChiSquared(CompiledFtrl):
@@ -27,7 +29,7 @@ class ChiSquared(CompiledFtrl):
         self.last_rate = math.inf  # NaN once the rate has risen.
 
     def default_rate(self, t: int) -> float:
-        return max(_C / math.sqrt(0.25 + self.variance), STALLED)
+        return max(RATE_CONSTANT / math.sqrt(0.25 + self.variance), STALLED)
 
     @property
     def needs_rows(self) -> bool:
@@ -62,7 +64,7 @@ class ChiSquared(CompiledFtrl):
     def rate_bound(self, log_q: Array) -> Bound:
         chi2 = self.divergence(log_q)
         if self.eta is None and not self.left_unit_range():
-            value = (chi2 / _C + _C / 2) * math.sqrt(0.25 + self.variance)
+            value = (chi2 / RATE_CONSTANT + RATE_CONSTANT / 2) * math.sqrt(0.25 + self.variance)
             return self.unit_bound(value, "(χ²/c + c/2) √(¼ + V), the prior-variance bound")
         if not self.rate() <= self.last_rate:
             return no_bound("that of chi2 needs a rate that never rises, and eta rose.")
@@ -72,6 +74,7 @@ class ChiSquared(CompiledFtrl):
         )
 
     def diagnostics(self, sampled: bool) -> list[Diagnostic]:
-        if sampled and self.eta is None and self.variance_error > 0.35 * (0.25 + self.variance):
+        is_erratic = self.variance_error > _ERRATIC_ERROR * (0.25 + self.variance)
+        if sampled and self.eta is None and is_erratic:
             return [diagnostic("erratic_rate")]
         return super().diagnostics(sampled)

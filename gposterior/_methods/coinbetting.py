@@ -28,6 +28,7 @@ class CoinBetting(Potential):
         return super().pay(row, low, high)
 
     def bound(self, log_q: Array) -> Bound:
-        kl, rounds = kl_divergence(log_q, self.log_mass), self.rounds
+        kl = kl_divergence(log_q, self.log_mass)
+        rounds = self.rounds
         value = math.sqrt(2 * rounds * (kl + math.log(max(rounds, 1)) / 2 + 2))
         return self.unit_bound(value, "√(2T (KL + ½ log T + 2))")

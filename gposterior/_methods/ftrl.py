@@ -1,4 +1,9 @@
-"""Follow the regularized leader: dπ/dν = g(λ - ηL), at a fixed, scheduled or adaptive rate."""
+"""Follow the regularized leader: dπ/dν = g(λ - ηL), at a fixed, scheduled or adaptive rate.
+
+The weights π minimise E L + D_f(π ‖ ν) / η. Here g is the inverse of f′, and the level λ makes them
+sum to one. The adaptive rate is α²/Δ, as in AdaHedge. The mixability gap Δ adds up what the player
+has paid in each round beyond the rise in that minimum.
+"""
 
 import math
 from abc import abstractmethod
@@ -14,9 +19,11 @@ from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.passes import central_moments
 from gposterior._core.vectors.weights import expectation, normalised
 from gposterior._methods.kernels import densities, ftrl, rounds
-from gposterior._methods.kernels.rounds import STALLED, WIDEST_ROW, State
+from gposterior._methods.kernels.rounds import STALLED, WIDEST_ROW, FtrlState
 from gposterior._methods.kernels.scores import NO_SCORES, Scores
 from gposterior._methods.player import Bound, Player, no_bound
+
+_NEGLIGIBLE_RATE = 1e-30
 
 
 class Ftrl(Player):
@@ -32,7 +39,8 @@ class Ftrl(Player):
 
     def retotal(self, totals: Array) -> None:
         super().retotal(totals)
-        self._comparator: tuple[Array | None, float] = None, math.nan
+        self._comparator: Array | None = None
+        self._comparator_divergence = math.nan
 
     @abstractmethod
     def default_rate(self, t: int) -> float: ...
@@ -57,7 +65,9 @@ class Ftrl(Player):
         if callable(self.eta):
             t = self.rounds + 1
             return positive_number(self.eta(t), f"The learning rate eta({t})")
-        return max(self.kappa / self.mixability_gap, STALLED) if self.mixability_gap else math.inf
+        if not self.mixability_gap:
+            return math.inf
+        return max(self.kappa / self.mixability_gap, STALLED)
 
     @property
     def needs_path(self) -> bool:
@@ -71,7 +81,7 @@ class Ftrl(Player):
         return self._log_weights_at(self.rate())
 
     def _log_weights_at(self, eta: float) -> Array:
-        if eta == math.inf:
+        if eta == math.inf:  # The leaders share all the weight.
             gaps = np.where(self.log_mass > -math.inf, self.gap, math.inf)
             return normalised(np.where(gaps == gaps.min(), self.log_mass, -math.inf))
         with np.errstate(divide="ignore", over="ignore"):
@@ -102,9 +112,9 @@ class Ftrl(Player):
         super().absorb(row, low, high, excess)
         self._widen_gap(excess - (self.floor + self.minimum(eta) - before))
 
-    def _widen_gap(self, shortfall: float) -> None:
-        if shortfall > 0:  # It is never negative but for rounding.
-            self.mixability_gap += shortfall
+    def _widen_gap(self, round_gap: float) -> None:
+        if round_gap > 0:  # It is never negative but for rounding.
+            self.mixability_gap += round_gap
 
     def begin_at(self, eta: float) -> None:
         if self.adaptive:
@@ -113,9 +123,10 @@ class Ftrl(Player):
     def bound(self, log_q: Array) -> Bound:
         if not self.adaptive:
             return self.rate_bound(log_q)
-        if self._comparator[0] is not log_q:  # A run asks about the same one in many rounds.
-            self._comparator = log_q, self.divergence(log_q)
-        factor = 1 + self._comparator[1] / self.kappa
+        if self._comparator is not log_q:  # A run asks about the same one in many rounds.
+            self._comparator_divergence = self.divergence(log_q)
+            self._comparator = log_q
+        factor = 1 + self._comparator_divergence / self.kappa
         return Bound(
             factor * self.mixability_gap if self.mixability_gap else 0.0,
             "(1 + D/α²) Δ, the bound of the adaptive rate, which needs no loss range.",
@@ -127,13 +138,17 @@ class Ftrl(Player):
         return self.unit_bound(value, formula)
 
     def diagnostics(self, sampled: bool) -> list[Diagnostic]:
-        if self.eta in (None, "adaptive") and self.rate() < 1e-30:
+        if self.eta in (None, "adaptive") and self.rate() < _NEGLIGIBLE_RATE:
             return [diagnostic("stalled_rate")]
         return []
 
 
 class CompiledFtrl(Ftrl):
-    """A regularizer that the numba solver knows."""
+    """A regularizer that the numba solver knows.
+
+    The solver starts from a guess at the level: see `rounds.LevelPrediction`. Where it does not
+    apply, as at an infinite rate or after an infinite loss, the NumPy methods of `Ftrl` take over.
+    """
 
     kind: ClassVar[int]
     carried = (*Ftrl.carried, "anchor", "anchor_gap", "drift")
@@ -147,15 +162,22 @@ class CompiledFtrl(Ftrl):
         self._solved: ftrl.Solution | None = None
 
     def solve(self, eta: float, row: Array, low: float, drift: float) -> ftrl.Solution:
-        guess, masses = (
-            self.anchor + eta * self.anchor_gap + drift,
-            (self.kernel_log_mass, self.kernel_mass),
-        )
+        guess = self.anchor + eta * self.anchor_gap + drift
         return ftrl.solve(
-            self.gap, row, *masses, self.kind, eta, self.floor, guess, low, self.adaptive
+            self.gap,
+            row,
+            self.kernel_log_mass,
+            self.kernel_mass,
+            self.kind,
+            eta,
+            self.floor,
+            guess,
+            low,
+            self.adaptive,
         )
 
     def level(self, eta: float) -> float:
+        # The level does not depend on the row, so any read-only array serves as one.
         return self.solve(eta, frozen(self.gap), 0.0, self._expected_drift).level
 
     @property
@@ -179,23 +201,35 @@ class CompiledFtrl(Ftrl):
         map_parts(densities.fill, out, self.gap, *masses, self.kind, eta, self.floor, level)
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
-        solved, self._solved = self._solved, None
+        solved = self._solved
+        self._solved = None
         if not (solved and math.isfinite(solved.mean_u)):
             return super().absorb(row, low, high, excess)
         eta = self.rate()
         self.add_losses(row, low, high)
-        self._anchor_on(solved, eta, solved.mean_excess - self.floor, not self.adaptive)
+        self._anchor_on(
+            solved, eta, solved.mean_excess - self.floor, updates_drift=not self.adaptive
+        )
         if self.adaptive:
             after = self.solve(eta, row, low, self.drift)
             if math.isfinite(after.mean_u):
-                self._anchor_on(after, eta, 0.0, True)
+                self._anchor_on(after, eta, 0.0, updates_drift=True)
             self._widen_gap(excess - self.floor - (after.value - solved.value) / eta)
 
-    def _anchor_on(self, solved: ftrl.Solution, eta: float, added: float, drifted: bool) -> None:
-        self.anchor, self.anchor_gap, self.drift = rounds.anchored(
-            (self.anchor, self.anchor_gap, self.drift), self.kind, solved.level, solved.mean_u,
-            eta, added, drifted, self.rounds,
-        )  # fmt: skip
+    def _anchor_on(
+        self, solved: ftrl.Solution, eta: float, added_gap: float, updates_drift: bool
+    ) -> None:
+        previous = (self.anchor, self.anchor_gap, self.drift)
+        self.anchor, self.anchor_gap, self.drift = rounds.next_prediction(
+            previous,
+            self.kind,
+            solved.level,
+            solved.mean_u,
+            eta,
+            added_gap,
+            updates_drift,
+            self.rounds,
+        )
 
     @property
     def has_plain_rounds(self) -> bool:
@@ -205,19 +239,42 @@ class CompiledFtrl(Ftrl):
     def play_together(self, block: Block, scores: Scores | None) -> list[float]:
         if len(self.gap) > PART:  # Each pass is then shared among threads.
             return []
-        paid, first = np.empty(len(block.losses)), self.rounds
-        state = rounds.play(
-            self.gap, self.kernel_log_mass, self.kernel_mass, self.kind, float(self.kappa),
-            math.nan if self.adaptive else self.rate(),
-            State(first, *(float(getattr(self, name)) for name in State._fields[1:])),
-            block.losses, np.array(block.extremes), paid, tuple(scores or NO_SCORES),
-        )  # fmt: skip
-        vars(self).update(state._asdict(), weighed=False, _solved=None)
-        for low, high in block.extremes[: self.rounds - first]:
+        before = FtrlState(
+            rounds=self.rounds,
+            floor=float(self.floor),
+            offset=float(self.offset),
+            mixability_gap=float(self.mixability_gap),
+            anchor=float(self.anchor),
+            anchor_gap=float(self.anchor_gap),
+            drift=float(self.drift),
+        )
+        eta = math.nan if self.adaptive else self.rate()
+        paid = np.empty(len(block.losses))
+        after = rounds.play(
+            self.gap,
+            self.kernel_log_mass,
+            self.kernel_mass,
+            self.kind,
+            float(self.kappa),
+            eta,
+            before,
+            block.losses,
+            np.array(block.extremes),
+            paid,
+            tuple(scores or NO_SCORES),
+        )
+        vars(self).update(after._asdict())
+        self.weighed = False
+        self._solved = None
+        played = after.rounds - before.rounds
+        for low, high in block.extremes[:played]:
             self.widen_range(low, high)
-        return paid[: self.rounds - first].tolist()
+        return paid[:played].tolist()
 
     def row_variance(self, row: Array, low: float, weights: Array | float) -> tuple[float, float]:
         """The variance of the row under the weights, and its sampling error."""
         mean = low + central_moments(row, weights, low)[0]
-        return central_moments(row, weights, mean)[1:] if mean < math.inf else (mean, mean)
+        if not mean < math.inf:
+            return mean, mean
+        _, variance, error = central_moments(row, weights, mean)
+        return variance, error

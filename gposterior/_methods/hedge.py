@@ -55,7 +55,8 @@ class Hedge(_Exponential):
     def rate_bound(self, log_q: Array) -> Bound:
         if self.eta is not None:
             return super().rate_bound(log_q)
-        c, rounds = self.default_rate(1), self.rounds
+        c = self.default_rate(1)
+        rounds = self.rounds
         value = self.divergence(log_q) * math.sqrt(rounds + 1) / c + c * math.sqrt(rounds) / 4
         return self.unit_bound(value, "KL √(T+1)/c + c√T/4")
 
@@ -68,19 +69,19 @@ class AdaHedge(Hedge):
     def __init__(self, log_mass: Array, kappa: float, eta: Eta = None) -> None:
         super().__init__(log_mass, kappa, "adaptive" if eta is None else eta)
         self.variance = 0.0
-        self._own_rate = eta is None
+        self._has_default_rate = eta is None
 
     @property
     def has_plain_rounds(self) -> bool:
-        return not self._own_rate and super().has_plain_rounds
+        return not self._has_default_rate and super().has_plain_rounds
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
-        if self._own_rate:
+        if self._has_default_rate:
             self.variance += self.row_variance(row, low, self.weigh())[0]
         super().absorb(row, low, high, excess)
 
     def bound(self, log_q: Array) -> Bound:
-        if not self._own_rate or self.left_unit_range():
+        if not self._has_default_rate or self.left_unit_range():
             return super().bound(log_q)
         gap = math.sqrt(self.kappa * self.variance) + 1 + 2 * self.kappa / 3
         value = (1 + self.divergence(log_q) / self.kappa) * gap

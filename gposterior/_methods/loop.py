@@ -8,7 +8,9 @@ from gposterior._methods.kernels.scores import Scores, score_round
 from gposterior._methods.player import Player, RoundError
 
 RoundName = Callable[[int], str]
-_WORTH_JOINING, _MOST_JOINED = 2, 128
+# The limits on the rounds in one call of `play_together`
+_FEWEST_TOGETHER = 2
+_MOST_TOGETHER = 128
 
 
 def numbered(t: int) -> str:
@@ -28,21 +30,26 @@ def play(
     `scores` are filled in, but for the rounds of an opening. Without `paying`, a method that does
     not need its own losses skips them, and what is returned means nothing.
     """
-    paying, size = paying or player.needs_path, len(block.losses)
-    may_join = size >= _WORTH_JOINING and paying and player.has_plain_rounds
+    paying = paying or player.needs_path
+    size = len(block.losses)
+    may_join = size >= _FEWEST_TOGETHER and paying and player.has_plain_rounds
     paid: list[float] = []
     try:
-        while (t := len(paid)) < size:
-            if may_join and size - t >= _WORTH_JOINING and player.rounds >= player.opening:
-                rest = slice(t, t + _MOST_JOINED)
-                if joined := player.play_together(block.rows(rest), scores and scores.rows(rest)):
-                    paid += joined
+        while len(paid) < size:
+            t = len(paid)
+            if may_join and size - t >= _FEWEST_TOGETHER and player.rounds >= player.opening:
+                span = slice(t, t + _MOST_TOGETHER)
+                span_scores = scores.rows(span) if scores else None
+                if paid_together := player.play_together(block.rows(span), span_scores):
+                    paid += paid_together
                     continue
-            row, (low, high) = block.losses[t], block.extremes[t]
+            row = block.losses[t]
+            low, high = block.extremes[t]
             if player.rounds < player.opening:
                 player.add_losses(row, low, high)
                 paid.append(math.nan)
                 continue
+            # `pay` also refuses a round whose infinite losses would leave no node.
             excess = player.pay(row, low, high) if paying or high == math.inf else 0.0
             if scores:
                 score_round(t, player.weigh(), float(player.rate()), *scores)

@@ -21,13 +21,26 @@ class NormalHedge(Potential):
             exponent.fill(-math.inf)
             return
         self._level = ftrl.solve(
-            self.gap, frozen(self.gap), self.kernel_log_mass, self.kernel_mass,
-            densities.NORMALHEDGE, 1 / self.lead, self.floor, self.last_level, 0.0,
-        )[0]  # fmt: skip
+            self.gap,
+            frozen(self.gap),
+            self.kernel_log_mass,
+            self.kernel_mass,
+            densities.NORMALHEDGE,
+            1 / self.lead,
+            self.floor,
+            self.last_level,
+            0.0,
+        ).level
         map_parts(
-            potentials.normalhedge, exponent, factor, self.gap, self.kernel_log_mass,
-            self.lead + self.floor, self.lead, self._level,
-        )  # fmt: skip
+            potentials.normalhedge,
+            exponent,
+            factor,
+            self.gap,
+            self.kernel_log_mass,
+            self.lead + self.floor,
+            self.lead,
+            self._level,
+        )
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
         if self.lead > 0:

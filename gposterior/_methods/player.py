@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from gposterior._core.parallel.threads import map_parts
 from gposterior._core.types import Array, Eta
 from gposterior._core.vectors.block import Block
 from gposterior._core.vectors.passes import add_row, central_moments
+from gposterior._core.vectors.simd import PerNode
 from gposterior._core.vectors.weights import expectation, normalised
 from gposterior._methods.kernels.scores import Scores
 
 
 class Bound(NamedTuple):
+    """A bound on regret, or NaN. The note gives its formula, or why there is none."""
+
     value: float
     note: str
 
@@ -39,6 +42,17 @@ class Player(ABC):
 
     A round is `pay`, then `absorb`. Losses are handled as excesses over the round's least, and
     cumulative losses as gaps behind the leader, so that a large common offset costs no digits.
+
+    Attributes:
+        kappa: α², the divergence that the rate is tuned for. For N experts it is log N.
+        gap: Each node's cumulative loss, up to a constant.
+        floor: The least gap. The next round's pass takes it out, which saves a pass of its own.
+        offset: The leader's cumulative loss.
+        extras: Whatever else the method keeps for each node, one row a quantity.
+        least: The least loss so far.
+        most: The greatest loss so far.
+        spread: The widest range of the losses within one round.
+        weighed: Whether the buffer holds the weights for the coming round.
     """
 
     name: ClassVar[str]
@@ -55,22 +69,29 @@ class Player(ABC):
     """Starting values of whatever else the method keeps for each node."""
 
     def __init__(self, log_mass: Array, kappa: float, eta: Eta = None) -> None:
-        self.kappa, self.eta = kappa, eta
+        self.kappa = kappa
+        self.eta = eta
         self.rounds = 0
         self.opening = 0
         """The first rounds, which it only watches while Bayes plays in its place."""
         self.offset = 0.0
-        self.least, self.most, self.spread = math.inf, -math.inf, 0.0
+        self.least = math.inf
+        self.most = -math.inf
+        self.spread = 0.0
         self.seat(log_mass, np.zeros(len(log_mass)), self.fresh_extras(len(log_mass)))
 
     # The nodes
 
     def seat(self, log_mass: Array, totals: Array, extras: Array) -> None:
         """Take a set of nodes, with their cumulative losses so far."""
-        self.log_mass, self.extras = log_mass, extras
-        equal = log_mass.min() == log_mass.max()
-        self.kernel_log_mass: Any = float(log_mass[0]) if equal else np.array(log_mass)
-        self.kernel_mass: Any = math.exp(log_mass[0]) if equal else np.exp(log_mass)
+        self.log_mass = log_mass
+        self.extras = extras
+        if log_mass.min() == log_mass.max():  # One number saves the kernels reading an array.
+            self.kernel_log_mass: PerNode = float(log_mass[0])
+            self.kernel_mass: PerNode = math.exp(log_mass[0])
+        else:
+            self.kernel_log_mass = np.array(log_mass)
+            self.kernel_mass = np.exp(log_mass)
         self.retotal(totals)
 
     def retotal(self, totals: Array) -> None:
@@ -78,7 +99,9 @@ class Player(ABC):
         self.offset = float(totals.min())
         if self.offset == math.inf:
             raise RoundError("The loss is +inf at every node")
-        self.gap, self.floor, self.weighed = totals - self.offset, 0.0, False
+        self.gap = totals - self.offset
+        self.floor = 0.0
+        self.weighed = False
         self._buffer: Array | None = None
 
     def fresh_extras(self, size: int) -> Array:
@@ -87,7 +110,9 @@ class Player(ABC):
     def replay(self, size: int, blocks: Callable[[], Iterable[Block]], paid: Array) -> Array:
         """The `extras` that new nodes would have had, given what the player paid."""
         extras = self.fresh_extras(size)
-        rows = (row for block in blocks() for row in block.losses) if len(extras) else ()
+        if not len(extras):
+            return extras
+        rows = (row for block in blocks() for row in block.losses)
         for t, row in enumerate(rows):
             self.update_extras(extras, row, 0.0, float(paid[t]), t + 1)
         return extras
@@ -99,10 +124,10 @@ class Player(ABC):
         """How far each node's cumulative loss is above the least."""
         return self.gap - self.floor
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in self.carried}
 
-    def resume(self, state: dict[str, Any]) -> Self:
+    def resume(self, state: dict[str, float]) -> Self:
         for name in self.carried:
             setattr(self, name, state[name])
         return self
@@ -110,7 +135,9 @@ class Player(ABC):
     def copy(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
-        twin.gap, twin._buffer, twin.weighed = self.gap.copy(), None, False
+        twin.gap = self.gap.copy()
+        twin._buffer = None
+        twin.weighed = False
         if self.extras.size:
             twin.extras = self.extras.copy()
         return twin
@@ -133,6 +160,7 @@ class Player(ABC):
         return central_moments(row, self.weigh(), low)[0]
 
     def absorb(self, row: Array, low: float, high: float, excess: float) -> None:
+        """Take in the round's losses. `excess` is what `pay` returned."""
         self.add_losses(row, low, high)
 
     def add_losses(self, row: Array, low: float, high: float) -> None:
@@ -173,7 +201,8 @@ class Player(ABC):
     # What a method defines
 
     @abstractmethod
-    def fill(self, out: Array) -> None: ...
+    def fill(self, out: Array) -> None:
+        """Write the weights for the coming round, up to a constant."""
 
     @abstractmethod
     def log_weights(self) -> Array:
@@ -204,6 +233,7 @@ class Player(ABC):
         return True
 
     def bound(self, log_q: Array) -> Bound:
+        """On the regret so far against the fixed weights q."""
         return no_bound(f"none is given for {self.name}.")
 
     def diagnostics(self, sampled: bool) -> list[Diagnostic]:

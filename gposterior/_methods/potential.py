@@ -13,8 +13,15 @@ from gposterior._core.vectors.weights import expectation, normalised
 from gposterior._methods.kernels.potentials import combine
 from gposterior._methods.player import Player, RoundError
 
+_LARGEST_LOSS = 1e150
+"""The square of a larger regret would overflow."""
+_FEWEST_NODES_FOR_SLOPE = 3
+"""The effective sample size that a regression on the losses needs."""
+
 
 class Potential(Player):
+    """A subclass gives the weights as `terms`, and may keep `extras` for each node."""
+
     carried = (*Player.carried, "lead")
     built_for_unit_losses: ClassVar[bool] = False
 
@@ -40,7 +47,8 @@ class Potential(Player):
     def fill(self, out: Array) -> None:
         exponent, factor = self._scratch
         self.terms(exponent, factor)
-        if (top := exponent.max()) > -math.inf:
+        top = exponent.max()
+        if top > -math.inf:
             map_parts(combine, out, exponent, factor, top)
         else:
             np.exp(self.surviving_prior(), out=out)
@@ -54,22 +62,27 @@ class Potential(Player):
             return normalised(exponent + np.log(factor))
 
     def inverse_temperature(self) -> float:
-        # These weights are close to exp(R²/2c), whose slope R/c is twice log(π/ν) over R.
         log_weights = self.log_weights()
         weights = np.exp(log_weights)
         live = weights > 0
-        weights, behind = weights[live], self.behind()[live]
+        weights = weights[live]
+        behind = self.behind()[live]
         log_density = log_weights[live] - self.log_mass[live]
         mean_gap = expectation(weights, behind)
         with np.errstate(over="ignore", invalid="ignore"):
-            spread = expectation(weights, (behind - mean_gap) ** 2)
-        if 0 < spread < math.inf and 1 / (weights @ weights) > 3:
-            return max(-expectation(weights, (behind - mean_gap) * log_density) / spread, 0.0)
+            variance = expectation(weights, (behind - mean_gap) ** 2)
+        if 0 < variance < math.inf and 1 / (weights @ weights) > _FEWEST_NODES_FOR_SLOPE:
+            covariance = expectation(weights, (behind - mean_gap) * log_density)
+            return max(-covariance / variance, 0.0)
+        # These weights are close to exp(R²/2c), whose slope R/c is twice log(π/ν) over R.
         regret = self.lead - mean_gap
-        return 2 * max(expectation(weights, log_density), 0.0) / regret if regret > 0 else 0.0
+        if regret > 0:
+            return 2 * max(expectation(weights, log_density), 0.0) / regret
+        return 0.0
 
     def pay(self, row: Array, low: float, high: float) -> float:
-        if (excess := super().pay(row, low, high)) > 1e150:
+        excess = super().pay(row, low, high)
+        if excess > _LARGEST_LOSS:
             raise RoundError(f"{self.name} cannot go on after an infinite loss; set loss_range")
         return excess
 

@@ -1,4 +1,9 @@
-"""FTRL for a regularizer that the user writes."""
+"""FTRL for a regularizer that the user writes.
+
+The weights need g, the inverse of f′. A `Regularizer` tabulates f′ once, so that it can invert it
+at all the nodes together, and checks that the user's functions belong to each other. `CustomFtrl`
+is the player, which finds the level with SciPy.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,11 +20,22 @@ from gposterior._methods.player import Bound, RoundError, no_bound
 
 Function = Callable[[Array], Array]
 _LOG_LIMIT = 690.0
+"""About the logarithm of 1e300."""
+_TABLE_STEP = 1 / 16
+_MOST_SECANT_STEPS = 8
+_DIFFERENCE_RATIO = 1.001
+"""Of the densities on either side of a central difference."""
 
 
 def _call(function: Function, x: Array) -> Array:
+    """A user's function may overflow, write to its argument, or return a single number."""
     with np.errstate(all="ignore"):
         return np.broadcast_to(np.asarray(function(np.array(x, float)), float), np.shape(x))
+
+
+def _nearest_to_one(x: Array) -> int:
+    """Which of several faulty points a message should name."""
+    return int(np.argmin(abs(np.log(x))))
 
 
 class Regularizer:
@@ -48,7 +64,9 @@ class Regularizer:
         if not (callable(f) and callable(df) and (inverse is None or callable(inverse))):
             raise TypeError("f, df and inverse must be functions of a NumPy array.")
         self.name = str(name)
-        self._f, self._df, self._inverse = f, df, inverse
+        self._f = f
+        self._df = df
+        self._inverse = inverse
         self._tabulate()
         self._check()
 
@@ -57,10 +75,11 @@ class Regularizer:
 
     def _tabulate(self) -> None:
         """df over all densities that a float can hold, less the ends where rounding flattens it."""
-        log_x = np.arange(-_LOG_LIMIT, _LOG_LIMIT, 1 / 16)
+        log_x = np.arange(-_LOG_LIMIT, _LOG_LIMIT, _TABLE_STEP)
         slopes = _call(self._df, np.exp(log_x))
         finite = np.isfinite(slopes)
-        self._all_log_x, self._all_slopes = log_x[finite], slopes[finite]
+        self._all_log_x = log_x[finite]
+        self._all_slopes = slopes[finite]
         self._slopes, first = np.unique(np.maximum.accumulate(slopes[finite]), return_index=True)
         self._log_x = self._all_log_x[first]
 
@@ -68,27 +87,43 @@ class Regularizer:
         x = np.geomspace(1e-3, 1e3, 241)
         slopes = _call(self._df, x)
         x = x[~(np.isinf(slopes) & (x > 10))]  # A steep df, such as exp, may overflow.
-        values, slopes = _call(self._f, x), _call(self._df, x)
-        if not (finite := np.isfinite(values) & np.isfinite(slopes)).all():
+        values = _call(self._f, x)
+        slopes = _call(self._df, x)
+        finite = np.isfinite(values) & np.isfinite(slopes)
+        if not finite.all():
             raise ValueError(
                 f"f and df must be finite for x > 0, but not at x = {x[~finite][0]:.3g}."
             )
+        self._check_derivative(x, values, slopes)
+        self._check_convexity(x, slopes)
+        self._check_inverse(x, slopes)
 
+    def _check_derivative(self, x: Array, values: Array, slopes: Array) -> None:
+        """Over each interval, the integral of df must be the rise in f."""
+        widths = np.diff(x)
+        rises = np.diff(values)
         points, weights = np.polynomial.legendre.leggauss(24)
-        inside = x[:-1, None] + np.diff(x)[:, None] * (points + 1) / 2
-        integral = _call(self._df, inside.ravel()).reshape(inside.shape) @ weights * np.diff(x) / 2
-        slack = 1e-5 * abs(integral) + 1e-9 * (abs(values[1:]) + np.diff(x))
-        if (wrong := abs(integral - np.diff(values)) > slack).any():
-            at = np.flatnonzero(wrong)[np.argmin(abs(np.log(x[:-1][wrong])))]
+        inside = x[:-1, None] + widths[:, None] * (points + 1) / 2
+        integrals = _call(self._df, inside.ravel()).reshape(inside.shape) @ weights * widths / 2
+        slack = 1e-5 * abs(integrals) + 1e-9 * (abs(values[1:]) + widths)
+        wrong = np.flatnonzero(abs(integrals - rises) > slack)
+        if wrong.size:
+            at = wrong[_nearest_to_one(x[wrong])]
             raise ValueError(
                 f"df is not the derivative of f: near x = {x[at]:.3g} it is {slopes[at]:.4g}, "
-                f"and the slope of f is {np.diff(values)[at] / np.diff(x)[at]:.4g}."
+                f"and the slope of f is {rises[at] / widths[at]:.4g}."
             )
+
+    def _check_convexity(self, x: Array, slopes: Array) -> None:
+        """df may fall nowhere. Far from 1 it may be flat, since rounding can make it so."""
         falling = np.diff(self._all_slopes) < -1e-9 * (1 + abs(self._all_slopes[1:]))
         flat = (np.diff(slopes) <= 0) & (abs(np.log(x[1:])) < 2.5)
-        if (places := np.append(np.exp(self._all_log_x[1:][falling]), x[1:][flat])).size:
-            at = places[np.argmin(abs(np.log(places)))]
+        faults = np.append(np.exp(self._all_log_x[1:][falling]), x[1:][flat])
+        if faults.size:
+            at = faults[_nearest_to_one(faults)]
             raise ValueError(f"f must be strictly convex, but df does not rise near x = {at:.3g}.")
+
+    def _check_inverse(self, x: Array, slopes: Array) -> None:
         middle = abs(np.log(x)) < 2
         if self._inverse and not np.allclose(_call(self._inverse, slopes[middle]), x[middle], 1e-6):
             raise ValueError("inverse is not the inverse of df: inverse(df(x)) differs from x.")
@@ -97,30 +132,39 @@ class Regularizer:
         """log g(u), where g inverts df and is zero below its range."""
         log_x = np.full(u.shape, -math.inf)
         live = u > self._slopes[0]
-        u = u[live]
         if self._inverse:
             with np.errstate(divide="ignore"):
-                log_x[live] = np.log(np.maximum(_call(self._inverse, u), 0))
-            return log_x
+                log_x[live] = np.log(np.maximum(_call(self._inverse, u[live]), 0))
+        else:
+            log_x[live] = self._log_inverse_by_secant(u[live])
+        return log_x
+
+    def _log_inverse_by_secant(self, u: Array) -> Array:
+        """The secant method in log x, with each entry held to its cell of the table."""
         cell = np.minimum(np.searchsorted(self._slopes, u), len(self._slopes) - 1)
-        lower, upper = self._log_x[cell - 1], self._log_x[cell]
-        old, old_miss, new, miss = lower, self._slopes[cell - 1] - u, upper, self._slopes[cell] - u
-        for _ in range(8):  # The secant method, held to its cell of the table
-            rise = miss - old_miss
-            step = np.divide(miss, rise, out=np.zeros_like(u), where=rise != 0) * (new - old)
-            old, old_miss, new = new, miss, np.clip(new - step, lower, upper)
+        previous = lower = self._log_x[cell - 1]
+        current = upper = self._log_x[cell]
+        previous_residual = self._slopes[cell - 1] - u
+        residual = self._slopes[cell] - u
+        for _ in range(_MOST_SECANT_STEPS):
+            rise = residual - previous_residual
+            share = np.divide(residual, rise, out=np.zeros_like(u), where=rise != 0)
+            step = share * (current - previous)
+            previous = current
+            previous_residual = residual
+            current = np.clip(current - step, lower, upper)
             if abs(step).max(initial=0) < 1e-9:
                 break
-            miss = _call(self._df, np.exp(new)) - u
-        log_x[live] = new
-        return log_x
+            residual = _call(self._df, np.exp(current)) - u
+        return current
 
 
 class AbsentRegularizer(Regularizer):
     """What a saved result knows of a user's regularizer."""
 
     def __init__(self, name: str, slopes: Array) -> None:
-        self.name, self.slopes = name, slopes
+        self.name = name
+        self.slopes = slopes
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
@@ -139,6 +183,8 @@ def slope_probe(regularizer: Regularizer) -> Array:
 
 
 class CustomFtrl(Ftrl):
+    """The player for a user's `Regularizer`."""
+
     name = "a Regularizer"
 
     def __init__(self, regularizer: Regularizer, log_mass: Array, kappa: float, eta: Eta) -> None:
@@ -186,12 +232,15 @@ class CustomFtrl(Ftrl):
 
     def slopes(self) -> Array:
         weights = self.weigh()
-        live, found = weights > 0, np.zeros(len(weights))
+        live = weights > 0
         density = np.exp(np.log(weights[live]) - self.log_mass[live])
-        df = self._regularizer._df
-        rise = (_call(df, density * 1.001) - _call(df, density / 1.001)) / (2 * math.log(1.001))
-        found[live] = weights[live] / np.where(rise > 0, rise, math.inf)
-        return found
+        # With x for the density, ν g′ is the weight over x f″(x), the slope of f′ in log x.
+        above = _call(self._regularizer._df, density * _DIFFERENCE_RATIO)
+        below = _call(self._regularizer._df, density / _DIFFERENCE_RATIO)
+        rise = (above - below) / (2 * math.log(_DIFFERENCE_RATIO))
+        slopes = np.zeros(len(weights))
+        slopes[live] = weights[live] / np.where(rise > 0, rise, math.inf)
+        return slopes
 
     def rate_bound(self, log_q: Array) -> Bound:
         return no_bound("a Regularizer has one only at the adaptive rate, eta='adaptive'.")

@@ -12,10 +12,11 @@ class Squint(Potential):
     initial_extras = (0.0,)  # V, the sum of squared regrets
 
     def terms(self, exponent: Array, factor: Array) -> None:
+        squares = self.extras[0]
+        ahead = self.lead + self.floor
         map_parts(
-            potentials.squint, exponent, factor, self.gap, self.extras[0], self.kernel_log_mass,
-            self.lead + self.floor,
-        )  # fmt: skip
+            potentials.squint, exponent, factor, self.gap, squares, self.kernel_log_mass, ahead
+        )
 
     def update_extras(self, extras: Array, row: Array, low: float, excess: float, t: int) -> None:
         map_parts(potentials.add_squares, extras[0], row, low, excess)

@@ -4,7 +4,7 @@ import difflib
 import math
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -31,13 +31,18 @@ class AutoRange(NamedTuple):
 
 
 def _without_rate_function(strategy: "Strategy") -> "Strategy":
+    """A file cannot hold the user's function, only the fact that there was one."""
     placeholder: Any = "function"
-    return replace(strategy, eta=placeholder) if callable(strategy.eta) else strategy
+    if callable(strategy.eta):
+        return replace(strategy, eta=placeholder)
+    return strategy
 
 
 @stored("strategy", _without_rate_function)
 @dataclass(frozen=True)
 class Strategy:
+    """All that decides how a method plays, whatever the nodes. `player` starts it on some."""
+
     method: Method
     eta: Eta = None
     loss_range: LossRange = None
@@ -58,8 +63,17 @@ class Strategy:
     def of(
         cls, method: Any, eta: Any = None, loss_range: Any = None, robustness: Any = None
     ) -> "Strategy":
-        method, eta = _method(method), _eta(eta)
-        strategy = cls(method, eta, *parse_range(loss_range), robustness=_robustness(robustness))
+        """From the arguments of a public call."""
+        method = _parse_method(method)
+        eta = _parse_eta(eta)
+        ends, is_auto = _parse_range(loss_range)
+        strategy = cls(
+            method=method,
+            eta=eta,
+            loss_range=ends,
+            auto_range=is_auto,
+            robustness=_parse_robustness(robustness),
+        )
         if eta is not None and not strategy.takes_rate:
             raise ValueError(f"{method} has no learning rate, so eta does not apply. {WITH_RATES}")
         if strategy.robustness and loss_range is None:  # That loss has units, and rates do not.
@@ -84,10 +98,16 @@ class Strategy:
     @property
     def key(self) -> str:
         """Tells apart the strategies that one set of nodes was adapted to."""
-        eta = None if self.has_default_rate else "function" if callable(self.eta) else self.eta
-        return f"{self.name} {eta} {self.loss_range}" + f" {self.robustness}" * bool(
-            self.robustness
-        )
+        if self.has_default_rate:
+            rate = "None"
+        elif callable(self.eta):
+            rate = "function"
+        else:
+            rate = str(self.eta)
+        key = f"{self.name} {rate} {self.loss_range}"
+        if self.robustness:
+            key += f" {self.robustness}"
+        return key
 
     @property
     def kind(self) -> type[Player]:
@@ -122,7 +142,9 @@ class Strategy:
             return self
         if auto.is_natural:
             return replace(self, loss_range=auto.ends, auto_range=False)
-        eta = "adaptive" if self.eta is None and self.kind.adapts_to_auto_range else self.eta
+        eta = self.eta
+        if eta is None and self.kind.adapts_to_auto_range:
+            eta = "adaptive"
         return replace(self, eta=eta, loss_range=auto.ends, parameters=auto.parameters)
 
     def require_any_prior(self) -> None:
@@ -134,7 +156,8 @@ class Strategy:
 
     def player(self, log_mass: Array, finite: bool) -> Player:
         """`finite` says that the nodes are the experts themselves, not a rule for integrating."""
-        eta, kappa = None if self.has_default_rate else self.eta, 1.0
+        eta = None if self.has_default_rate else self.eta
+        kappa = 1.0
         if finite and len(log_mass) > 1:
             kappa = math.log(len(log_mass))
         elif eta == "adaptive":
@@ -168,10 +191,11 @@ class Strategy:
 
 
 BAYES = Strategy("bayes")
-WITH_RATES = "These have one: " + ", ".join(n for n, p in METHODS.items() if p.takes_rate) + "."
+_NAMES_WITH_RATES = [name for name, player in METHODS.items() if player.takes_rate]
+WITH_RATES = f"These have one: {', '.join(_NAMES_WITH_RATES)}."
 
 
-def _method(method: Any) -> Method:
+def _parse_method(method: Any) -> Method:
     if isinstance(method, Regularizer):
         return method
     if not isinstance(method, str):
@@ -183,30 +207,36 @@ def _method(method: Any) -> Method:
     return method.lower()
 
 
-def _eta(eta: Any) -> Any:
-    if isinstance(eta, str) and eta not in ("adaptive", "theory"):
+def _parse_eta(eta: Any) -> Eta:
+    if eta is None or callable(eta):
+        return eta
+    if not isinstance(eta, str):
+        return positive_number(eta, "The learning rate eta")
+    if eta not in ("adaptive", "theory"):
         raise ValueError(
             f"eta must be a number, a function of t, 'adaptive' or 'theory', not {eta!r}."
         )
-    if eta is None or isinstance(eta, str) or callable(eta):
-        return eta
-    return positive_number(eta, "The learning rate eta")
+    return cast(Eta, eta)
 
 
-def _robustness(beta: Any) -> float | None:
+def _parse_robustness(beta: Any) -> float | None:
     if beta is None:
         return None
     if isinstance(beta, bool | str) or not isinstance(beta, numbers.Real):
         raise TypeError(f"robustness must be a number β, such as 0.25, not {beta!r}.")
-    if beta != 0 and not 1e-6 <= float(beta) <= 2:
+    if beta == 0:
+        return None
+    if not 1e-6 <= float(beta) <= 2:
         raise ValueError(f"robustness must be 0, or between 1e-6 and 2, not {beta!r}. Try 0.25.")
-    return float(beta) or None
+    return float(beta)
 
 
-def parse_range(loss_range: Any) -> tuple[LossRange, bool]:
+def _parse_range(loss_range: Any) -> tuple[LossRange, bool]:
     """The range, and whether it is "auto"."""
-    if loss_range is None or (isinstance(loss_range, str) and loss_range == "auto"):
-        return None, loss_range is not None
+    if loss_range is None:
+        return None, False
+    if isinstance(loss_range, str) and loss_range == "auto":
+        return None, True
     try:
         low, high = np.asarray(loss_range, float).tolist()
         width = high - low

@@ -63,9 +63,9 @@ def test_regularizers_solve_the_constrained_problem(pair, seed):
 )
 def test_regularizers_reproduce_the_built_in_methods(method, functions, eta):
     losses = np.random.default_rng(0).random((25, 9))
-    own, built_in = (gpo.run(losses, x, eta=eta) for x in (gpo.Regularizer(*functions), method))
-    assert_allclose(own.losses, built_in.losses, atol=1e-8)
-    assert_allclose(own.posterior.weights, built_in.posterior.weights, atol=1e-8)
+    custom, built_in = (gpo.run(losses, x, eta=eta) for x in (gpo.Regularizer(*functions), method))
+    assert_allclose(custom.losses, built_in.losses, atol=1e-8)
+    assert_allclose(custom.posterior.weights, built_in.posterior.weights, atol=1e-8)
 
 
 @pytest.mark.parametrize(

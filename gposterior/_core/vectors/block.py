@@ -40,16 +40,15 @@ class Block(NamedTuple):
         return frozen(out)
 
     def ranged(self, loss_range: LossRange) -> "Block":
+        """The block of `losses_on`, whose extremes need no new pass."""
         if loss_range is None:
             return self
         low, high = loss_range
-        ends = [
-            (
-                (min(max(a, low), high) - low) / (high - low),
-                (min(max(b, low), high) - low) / (high - low),
-            )
-            for a, b in self.extremes
-        ]
+
+        def onto_unit(loss: float) -> float:
+            return (min(max(loss, low), high) - low) / (high - low)
+
+        ends = [(onto_unit(least), onto_unit(most)) for least, most in self.extremes]
         return Block(self.losses_on(loss_range), ends)
 
     def first_invalid(self) -> tuple[int, int] | None:

@@ -19,18 +19,19 @@ from gposterior._core.types import Array
 from gposterior._core.vectors.simd import kernel
 
 
-def _call(_context: Any, address: Any, *given: Any) -> Any:
+def _call(_context: Any, address: Any, *argument_types: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        passed = [
-            context.make_array(kind)(context, builder, x).data
-            if isinstance(kind, types.Array)
-            else x
-            for kind, x in zip(given, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
-        ]
-        kind = ir.FunctionType(ir.DoubleType(), [x.type for x in passed])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
+        values = cgutils.unpack_tuple(builder, arguments[1])
+        passed = []
+        for kind, value in zip(argument_types, values, strict=True):
+            if isinstance(kind, types.Array):
+                passed.append(context.make_array(kind)(context, builder, value).data)
+            else:
+                passed.append(value)
+        function_type = ir.FunctionType(ir.DoubleType(), [x.type for x in passed])
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), passed)
 
-    return types.float64(address, types.StarArgTuple.from_types(given)), generate
+    return types.float64(address, types.StarArgTuple.from_types(argument_types)), generate
 
 
 call: Any = intrinsic(_call)
@@ -47,12 +48,13 @@ class Gradient(NamedTuple):
     address: int
     """call(address, point, slope, table) gives the log density, and its gradient in `slope`."""
     table: Array
-    owners: Any
+    owners: object
     """The code and the arrays that the addresses point into."""
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """The log densities, which are -inf where anything is not finite, and the gradients."""
-        values, slopes = np.empty(len(points)), np.zeros(points.shape)
+        values = np.empty(len(points))
+        slopes = np.zeros(points.shape)
         _evaluate(self.address, self.table, np.array(points, float, order="C"), values, slopes)
         valid = np.isfinite(values) & np.isfinite(slopes).all(axis=1)
         return np.where(valid, values, -np.inf), slopes
@@ -86,20 +88,21 @@ def _unpacker(kinds: Any) -> Any:
 
 
 def compile_gradient(
-    function: Any, dimensions: int, layout: Sequence[tuple[str, int]]
+    function: Callable[..., tuple[Array, Array]], dimensions: int, layout: Sequence[tuple[str, int]]
 ) -> Callable[[Sequence[Array]], Gradient]:
     """From a jitted function(point, *arrays) that returns a 0-d log density and its gradient.
 
     `layout` has each array's dtype and number of axes. The result binds it to the arrays' values.
     """
     kinds = [types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C") for dtype, ndim in layout]
-    unpack, vector = _unpacker(types.Tuple(kinds)), types.CPointer(types.float64)
+    unpack = _unpacker(types.Tuple(kinds))
+    vector = types.CPointer(types.float64)
 
     @numba.njit(error_model="numpy")
     def evaluate(point: Any, slope: Any, table: Any) -> float:
-        value, found = function(numba.carray(point, dimensions), *unpack(table))
+        value, gradient = function(numba.carray(point, dimensions), *unpack(table))
         for j in range(dimensions):
-            slope[j] = found[j]
+            slope[j] = gradient[j]
         return value.item()
 
     @numba.cfunc(types.float64(vector, vector, types.CPointer(types.int64)))
@@ -110,8 +113,12 @@ def compile_gradient(
             return np.nan
 
     def bind(arrays: Sequence[Array]) -> Gradient:
-        held = [np.array(x, dtype, order="C") for x, (dtype, _) in zip(arrays, layout, strict=True)]
-        table = np.array([n for x in held for n in (x.ctypes.data, *x.shape)] or [0], np.int64)
-        return Gradient(pointer.address, table, (pointer, held))
+        copies = [
+            np.array(array, dtype, order="C")
+            for array, (dtype, _) in zip(arrays, layout, strict=True)
+        ]
+        entries = [entry for array in copies for entry in (array.ctypes.data, *array.shape)]
+        table = np.array(entries or [0], np.int64)
+        return Gradient(address=pointer.address, table=table, owners=(pointer, copies))
 
     return bind

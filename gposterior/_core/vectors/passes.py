@@ -1,13 +1,21 @@
 """Passes over rows of losses: check them, add them up, and average them under weights."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from gposterior._core.parallel.threads import PART, map_parts
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import at, exp, kernel, rank, summing, unrank, widest_vectors
+from gposterior._core.vectors.simd import (
+    PerNode,
+    at,
+    exp,
+    kernel,
+    rank,
+    summing,
+    unrank,
+    widest_vectors,
+)
 
 
 @kernel
@@ -16,8 +24,12 @@ def _row_extremes(row: Array) -> tuple[float, float]:
     low = high = rank(row[0])
     for i in range(len(row)):
         key = rank(row[i])
-        low, high = min(low, key), max(high, key)
-    return (math.nan if math.isnan(unrank(high)) else unrank(low)), unrank(high)
+        low = min(low, key)
+        high = max(high, key)
+    greatest = unrank(high)
+    if math.isnan(greatest):  # A NaN ranks at either end, by its sign.
+        return math.nan, greatest
+    return unrank(low), greatest
 
 
 @kernel
@@ -59,7 +71,7 @@ def rescale(out: Array, block: Array, low: float, high: float) -> None:
 
 
 @summing
-def _central_sums(row: Array, weights: Any, centre: float) -> tuple[float, float, float, float]:
+def _central_sums(row: Array, weights: PerNode, centre: float) -> tuple[float, float, float, float]:
     widest_vectors()
     total = first = second = noise = 0.0
     for i in range(len(row)):
@@ -72,15 +84,19 @@ def _central_sums(row: Array, weights: Any, centre: float) -> tuple[float, float
     return total, first, second, noise
 
 
-def central_moments(row: Array, weights: Any, centre: float) -> tuple[float, float, float]:
+def central_moments(row: Array, weights: PerNode, centre: float) -> tuple[float, float, float]:
     """E x and E x² for x = row - centre, and the sampling error of E x². 0 times ∞ is 0."""
     parts = map_parts(_central_sums, row, weights, centre)
-    total, first, second, noise = map(sum, zip(*parts, strict=True)) if parts[1:] else parts[0]
+    if len(parts) == 1:
+        total, first, second, noise = parts[0]
+    else:
+        total, first, second, noise = map(sum, zip(*parts, strict=True))
     return first / total, second / total, math.sqrt(noise) / total
 
 
 @kernel
 def likelihoods(out: Array, block: Array, lows: Array) -> None:
+    """exp(-loss), over the greatest of its round."""
     widest_vectors()
     for t in range(len(block)):
         for i in range(block.shape[1]):
@@ -89,6 +105,7 @@ def likelihoods(out: Array, block: Array, lows: Array) -> None:
 
 @kernel
 def row_means(block: Array, weights: Array, lows: Array) -> Array:
+    """Each round's mean loss under the same weights."""
     means = np.empty(len(block))
     for t in range(len(block)):
         total, first, _, _ = _central_sums(block[t], weights, lows[t])

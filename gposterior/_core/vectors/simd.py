@@ -5,11 +5,15 @@ Full `fastmath` is never used: it assumes that there are no infinities, and loss
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsIndex, TypeAlias, TypeVar, cast
 
 from numba import njit, types
 from numba.extending import intrinsic, overload
 
+from gposterior._core.types import Array
+
+PerNode: TypeAlias = Array | float
+"""A number for each node, or one for them all. Kernels read it with `at`."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -39,6 +43,8 @@ def inlined(function: Function) -> Function:
 
 
 def _reinterpret(source: Any, target: Any) -> Any:
+    """Compiled code that reads the bits of one numba type as another."""
+
     def typed(_context: Any, _value: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
             return builder.bitcast(arguments[0], context.get_value_type(target))
@@ -66,9 +72,17 @@ def _widest_vectors(_context: Any) -> Any:
 widest_vectors: Any = intrinsic(_widest_vectors)
 
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(1, 13))
+"""The series of (e^x - 1)/x."""
 _ROUNDER = 1.5 * 2.0**52
-_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_SIGNLESS = 2**63 - 1
+"""Adding this rounds a float to a whole number, which then stands in the sum's lowest bits."""
+_LOG2_E = 1.4426950408889634
+# log 2 in two parts. The first has so few digits that its whole multiples are exact.
+_LOG2_HIGH = 0.6931471803691238
+_LOG2_LOW = 1.9082149292705877e-10
+_ALL_BUT_SIGN = 2**63 - 1
+_MANTISSA_BITS = 52
+_MANTISSA_MASK = 2**_MANTISSA_BITS - 1
+_EXPONENT_BIAS = 1023.0
 
 
 @inlined
@@ -85,16 +99,20 @@ def polynomial(c: tuple[float, ...], x: float) -> float:
 @inlined
 def exp(x: float) -> float:
     """e^x within two units of the last place; 0 below e^-708, and capped at e^709."""
+    # e^x = 2^doublings · e^rest, where the rest is small enough for the series.
     capped = x if x < 709.0 else 709.0
-    shifted = capped * 1.4426950408889634 + _ROUNDER
+    shifted = capped * _LOG2_E + _ROUNDER
     doublings = shifted - _ROUNDER
     rest = capped - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
     series = 1 + rest * polynomial(_TAYLOR, rest)
-    return _from_bits(_bits(series) + (_bits(shifted) << 52)) if x > -708.0 else 0.0
+    return _from_bits(_bits(series) + (_bits(shifted) << _MANTISSA_BITS)) if x > -708.0 else 0.0
 
 
 _ODD_RECIPROCALS = tuple(2 / power for power in range(3, 27, 2))
-_ROOT_HALF_BITS, _ONE_BITS, _WHOLE_BITS = 0x3FE6A09E667F3BCD, 0x3FF0000000000000, 0x4330000000000000
+# The bits of the floats √½, 1 and 2⁵²
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ONE_BITS = 0x3FF0000000000000
+_WHOLE_BITS = 0x4330000000000000
 
 
 @inlined
@@ -106,30 +124,32 @@ def log_ratio(s: float) -> float:
 @inlined
 def log(x: float) -> float:
     """Within two units of the last place, with IEEE's values at 0, ∞ and NaN."""
+    # x = 2^doublings · (1 + rest), with 1 + rest between √½ and √2.
     is_subnormal = x < 2.0**-1000
     bits = _bits(x * 2.0**100 if is_subnormal else x) + (_ONE_BITS - _ROOT_HALF_BITS)
-    biased = _from_bits(((bits >> 52) & 0x7FF) | _WHOLE_BITS) - 2.0**52
-    doublings = biased - (1123.0 if is_subnormal else 1023.0)
-    rest = _from_bits((bits & (2**52 - 1)) + _ROOT_HALF_BITS) - 1
+    biased = _from_bits(((bits >> _MANTISSA_BITS) & 0x7FF) | _WHOLE_BITS) - 2.0**52
+    doublings = biased - (_EXPONENT_BIAS + 100 if is_subnormal else _EXPONENT_BIAS)
+    rest = _from_bits((bits & _MANTISSA_MASK) + _ROOT_HALF_BITS) - 1
     series = log_ratio(rest / (rest + 2))
-    found = doublings * _LOG2_HIGH + (series + doublings * _LOG2_LOW)
-    found = found if x < math.inf else x
-    return found if x > 0 else (-math.inf if x == 0 else math.nan)
+    result = doublings * _LOG2_HIGH + (series + doublings * _LOG2_LOW)
+    result = result if x < math.inf else x
+    outside_domain = -math.inf if x == 0 else math.nan
+    return result if x > 0 else outside_domain
 
 
 @inlined
 def rank(x: float) -> int:
     """An integer that sorts as x does, with NaN beyond ±∞. Its min and max vectorise."""
     bits = _bits(x)
-    return bits ^ ((bits >> 63) & _SIGNLESS)
+    return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
 
 
 @inlined
 def unrank(key: int) -> float:
-    return _from_bits(key ^ ((key >> 63) & _SIGNLESS))
+    return _from_bits(key ^ ((key >> 63) & _ALL_BUT_SIGN))
 
 
-def at(masses: Any, node: Any) -> float:
+def at(masses: PerNode, node: SupportsIndex) -> float:
     """A node's entry, where one number stands for equal masses and saves reading an array."""
     raise NotImplementedError("for compiled code only")
 

@@ -24,7 +24,7 @@ class Clip(NamedTuple):
         if loss_range is None:
             return cls()
         low, high = loss_range
-        return cls(low, high, low, high - low)
+        return cls(low=low, high=high, offset=low, width=high - low)
 
 
 @inlined
@@ -36,16 +36,19 @@ def _clipped(x: float, low: float, high: float) -> float:
 def add_round(sums: Array, ends: Array, clips: Array, t: int, first: int, losses: Array) -> None:
     """The losses of round t, at the nodes from `first` on. NaN and -inf count as +inf.
 
+    `sums[j, k]` is each node's total over the first `ends[j]` rounds, under `clips[k]`.
     `ends` begins with 0, whose totals stay zero.
     """
     widest_vectors()
     slot = np.searchsorted(ends, t, side="right")
     for k in range(len(clips)):
         total = sums[slot, k, first : first + len(losses)]
-        if t == ends[slot - 1]:
+        if t == ends[slot - 1]:  # A slot starts from the totals of the one before.
             for i in range(len(losses)):
                 total[i] = sums[slot - 1, k, first + i]
-        low, high, offset, width = clips[k, 0], clips[k, 1], clips[k, 2], clips[k, 3]
+        low, high = clips[k, 0], clips[k, 1]
+        offset = clips[k, 2]
+        width = clips[k, 3]
         if width == 1:  # A division would cost more than all the rest.
             for i in range(len(losses)):
                 total[i] += _clipped(losses[i], low, high) - offset
@@ -64,7 +67,8 @@ class Totals:
     """Add the rounds in order. Round 0 starts afresh. The raw totals are always kept."""
 
     def __init__(self, ends: Iterable[int], clips: Iterable[Clip], nodes: int) -> None:
-        self.ends, self.clips = sorted({0, *ends}), list(dict.fromkeys([Clip(), *clips]))
+        self.ends = sorted({0, *ends})
+        self.clips = list(dict.fromkeys([Clip(), *clips]))
         self.rounds = self.ends[-1]
         self.sums = np.zeros((len(self.ends), len(self.clips), nodes))
         self.arrays = self.sums, np.array(self.ends), np.array(self.clips, float)

@@ -68,11 +68,15 @@ def thinned(weights: Array, size: int) -> tuple[Array, Array]:
 
     Heavy nodes stay as they are, and light ones stand in for each other.
     """
-    weights, least = weights / weights.sum(), 1 / size
+    weights = weights / weights.sum()
+    # Find the threshold at which the heavy nodes and the light ones' survivors number `size`.
+    threshold = 1 / size
     for _ in range(8):
-        heavy = weights >= least
-        least = max(float(weights[~heavy].sum()) / max(size - heavy.sum(), 1), 1e-3 / size)
-    counts = np.diff(np.floor(np.cumsum(np.minimum(weights / least, 1)) + 0.5), prepend=0)
+        heavy = weights >= threshold
+        places_left = max(size - heavy.sum(), 1)
+        threshold = max(float(weights[~heavy].sum()) / places_left, 1e-3 / size)
+    survival_chances = np.minimum(weights / threshold, 1)
+    counts = np.diff(np.floor(np.cumsum(survival_chances) + 0.5), prepend=0)
     nodes = np.flatnonzero(counts)
-    kept = np.maximum(weights[nodes], least)
-    return nodes, kept / kept.sum()
+    new_weights = np.maximum(weights[nodes], threshold)
+    return nodes, new_weights / new_weights.sum()

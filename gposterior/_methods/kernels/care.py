@@ -6,7 +6,7 @@ import numpy as np
 
 from gposterior._core.types import Array
 from gposterior._core.vectors.simd import exp, kernel, summing, widest_vectors
-from gposterior._methods.kernels.ftrl import MOST_PASSES, inside
+from gposterior._methods.kernels.ftrl import MOST_PASSES, within_bracket
 
 
 @summing
@@ -16,7 +16,7 @@ def _entropy(gap: Array, floor: float, eta: float) -> tuple[float, float]:
     total = first = second = 0.0
     for i in range(len(gap)):
         x = eta * (gap[i] - floor)
-        x = x if x < 800 else 800.0
+        x = x if x < 800 else 800.0  # The weight is 0 either way, and 0 times ∞ would be NaN.
         w = exp(-x)
         total += w
         first += w * x
@@ -29,14 +29,19 @@ def _entropy(gap: Array, floor: float, eta: float) -> tuple[float, float]:
 def care_rate(gap: Array, floor: float, t: int, guess: float) -> float:
     """The η that solves η² = ⅔ (H + 1) / t, where H is the entropy of its own weights."""
     scale = 2 / (3 * t)
-    lower, upper = 0.99 * math.sqrt(scale), 1.01 * math.sqrt(scale * (np.log(len(gap)) + 1))
-    eta = inside(guess, lower, upper)
+    # H lies between 0 and log N, which brackets Newton's method.
+    lower = 0.99 * math.sqrt(scale)
+    upper = 1.01 * math.sqrt(scale * (np.log(len(gap)) + 1))
+    eta = within_bracket(guess, lower, upper)
     for _ in range(MOST_PASSES):
         entropy, slope = _entropy(gap, floor, eta)
-        excess = eta * eta - scale * (entropy + 1)
-        step = -excess / (2 * eta - scale * slope)
+        residual = eta * eta - scale * (entropy + 1)
+        step = -residual / (2 * eta - scale * slope)
         if abs(step) < 1e-8 * eta:
             return eta + step
-        lower, upper = (eta, upper) if excess < 0 else (lower, eta)
-        eta = inside(eta + step, lower, upper)
+        if residual < 0:
+            lower = eta
+        else:
+            upper = eta
+        eta = within_bracket(eta + step, lower, upper)
     return eta

@@ -13,13 +13,14 @@ RATE_CONSTANT = math.sqrt(2)
 
 
 @summing
-def _below(gap: Array, mass: Array, level: float) -> tuple[float, float]:
+def _moments_below(gap: Array, mass: Array, level: float) -> tuple[float, float]:
+    """Σ ν and Σ ν gap, over the experts whose gap is below the level."""
     widest_vectors()
     total = moment = 0.0
     for k in range(len(gap)):
-        held = mass[k] if gap[k] < level else 0.0
-        total += held
-        moment += held * gap[k]
+        mass_below = mass[k] if gap[k] < level else 0.0
+        total += mass_below
+        moment += mass_below * gap[k]
     return total, moment
 
 
@@ -35,15 +36,15 @@ def chi2_weights(out: Array, totals: Array, mass: Array, inverse_rate: float) ->
         scale(out, mass, 1 / sum_of(mass))
         return
     behind(out, totals, mass)
-    total, moment = _below(out, mass, math.inf)
+    total, moment = _moments_below(out, mass, math.inf)
     target = 2 * inverse_rate * total
     level = (target + moment) / total
     while True:
-        total, moment = _below(out, mass, level)
-        lower = (target + moment) / total
-        if not lower < level:
+        total, moment = _moments_below(out, mass, level)
+        next_level = (target + moment) / total
+        if not next_level < level:
             break
-        level = lower
+        level = next_level
     factor = 1 / target
     for k in range(len(out)):
         out[k] = mass[k] * factor * (level - out[k]) if out[k] < level else 0.0
@@ -60,11 +61,12 @@ def adapted_prior(mass: Array, awake: Array, squares: Array, rounds: Array) -> N
 
 
 @kernel
-def add_squares(squares: Array, rounds: Array, kept: float, row: Array, awake: Array) -> None:
+def add_squares(squares: Array, rounds: Array, decay: float, row: Array, awake: Array) -> None:
+    """Update the discounted sums from which `adapted_prior` takes its means."""
     widest_vectors()
     for k in range(len(row)):
-        squares[k] = kept * squares[k] + row[k] * row[k]
-        rounds[k] = kept * rounds[k] + awake[k]
+        squares[k] = decay * squares[k] + row[k] * row[k]
+        rounds[k] = decay * rounds[k] + awake[k]
 
 
 @kernel
@@ -81,13 +83,19 @@ def chi2_gaps(
     forecasts: Array, rows: Array, edges: Array, seen: Array, references: Array, slopes: Array
 ) -> tuple[Array, Array]:
     """For each series, Σ δ and the last 1/η of χ² over all the experts `seen` in it."""
-    gaps, inverse_rates = np.zeros(len(seen)), np.zeros(len(seen))
-    size = forecasts.shape[1]
-    values, awake, losses = np.empty(size), np.empty(size), np.empty(size)
-    mass, totals, weights = np.empty(size), np.empty(size), np.empty(size)
+    gaps = np.zeros(len(seen))
+    inverse_rates = np.zeros(len(seen))
+    experts = forecasts.shape[1]
+    values = np.empty(experts)
+    awake = np.empty(experts)
+    losses = np.empty(experts)
+    mass = np.empty(experts)
+    totals = np.empty(experts)
+    weights = np.empty(experts)
     for s in range(len(seen)):
-        for k in range(len(mass)):
-            mass[k], totals[k] = seen[s, k], 0.0
+        for k in range(experts):
+            mass[k] = seen[s, k]
+            totals[k] = 0.0
         variance = 0.0
         for row in rows[edges[s] : edges[s + 1]]:
             read_forecasts(forecasts[row], values, awake)

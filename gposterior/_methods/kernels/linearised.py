@@ -1,4 +1,9 @@
-"""From a row of forecasts and its outcome to each expert's linearised loss."""
+"""From a row of forecasts and its outcome to each expert's linearised loss.
+
+A convex loss lies above its tangent at the combined forecast. So regret on the tangent bounds the
+regret against every fixed blend of the experts, not only against each alone. An expert that has no
+forecast (NaN) is asleep, and is charged what the combination is.
+"""
 
 import math
 
@@ -26,7 +31,9 @@ def loss_slope(loss: int, level: float, forecast: float, outcome: float, size: f
         return 1 - level if error > 0 else -level
     if loss == LOG:
         return (1 - outcome) / max(1 - forecast, 1e-17) - outcome / max(forecast, 1e-300)
-    return math.copysign(1 / outcome if loss == PERCENTAGE else 1.0, error)
+    if loss == PERCENTAGE:
+        return math.copysign(1 / outcome, error)
+    return math.copysign(1.0, error)
 
 
 @kernel
@@ -43,16 +50,22 @@ def rounded_forecast(loss: int, forecast: float, outcome: float, low: float, hig
 
 @kernel
 def read_forecasts(forecasts: Array, values: Array, awake: Array) -> tuple[int, float, float]:
-    """How many experts are awake, and their least and greatest forecast."""
+    """How many experts are awake, and their least and greatest forecast.
+
+    It fills `awake` with ones and zeros, and `values` with the forecasts, or 0 for those asleep.
+    """
     widest_vectors()
-    count, low, high = 0, rank(math.inf), rank(-math.inf)
+    count = 0
+    low = rank(math.inf)
+    high = rank(-math.inf)
     for k in range(len(forecasts)):
-        x = forecasts[k]
-        values[k] = x if x == x else 0.0
-        awake[k] = 1.0 if x == x else 0.0
-        count += x == x
-        low = min(low, rank(x if x == x else math.inf))
-        high = max(high, rank(x if x == x else -math.inf))
+        forecast = forecasts[k]
+        is_awake = forecast == forecast  # It is not NaN.
+        values[k] = forecast if is_awake else 0.0
+        awake[k] = 1.0 if is_awake else 0.0
+        count += is_awake
+        low = min(low, rank(forecast if is_awake else math.inf))
+        high = max(high, rank(forecast if is_awake else -math.inf))
     return count, unrank(low), unrank(high)
 
 

@@ -1,6 +1,6 @@
 """The sums from which a round is scored, taken while its weights are still in the cache."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,23 +26,47 @@ class Scores(NamedTuple):
     """Of the segments of nodes."""
 
     def rows(self, span: slice) -> "Scores":
-        return Scores._make([*(x[span] for x in self[:-2]), *self[-2:]])
+        """Views of some rounds, so that filling them in fills in these."""
+        return Scores(
+            scored=self.scored[span],
+            raw=self.raw[span],
+            likelihoods=self.likelihoods[span],
+            lows=self.lows[span],
+            sums=self.sums[span],
+            rates=self.rates[span],
+            limits=self.limits,
+            edges=self.edges,
+        )
 
 
+ScoreFields: TypeAlias = tuple[Array, ...]
+"""`Scores` as a plain tuple, which is quicker to pass to a kernel."""
+
+_SUMS_PER_SEGMENT = 6
 NO_SCORES = Scores(
-    frozen(np.empty((0, 0))), frozen(np.empty((0, 0))), np.empty((0, 0)), np.empty(0),
-    np.empty((0, 0, 6)), np.empty(0), np.empty(0), np.empty(0, int),
-)  # fmt: skip
+    scored=frozen(np.empty((0, 0))),
+    raw=frozen(np.empty((0, 0))),
+    likelihoods=np.empty((0, 0)),
+    lows=np.empty(0),
+    sums=np.empty((0, 0, _SUMS_PER_SEGMENT)),
+    rates=np.empty(0),
+    limits=np.empty(0),
+    edges=np.empty(0, int),
+)
+"""No rounds, in arrays of the usual types, so that a kernel compiles once with or without them."""
 
 
 @summing
-def _sums(weights: Array, scored: Array, raw: Array, likelihood: Array, ends: Any) -> Any:
+def _segment_sums(
+    weights: Array, scored: Array, raw: Array, likelihood: Array, low: float, limits: Array
+) -> tuple[float, ...]:
     widest_vectors()
-    low, least, most = ends
+    least, most = limits[0], limits[1]
     total = square = first = second = predicted = clipped = 0.0
     for i in range(len(weights)):
-        w, x = weights[i], scored[i] - low
-        x = x if w > 0 else 0.0
+        w = weights[i]
+        x = scored[i] - low
+        x = x if w > 0 else 0.0  # No weight times an infinite loss is 0.
         total += w
         square += w * w
         first += w * x
@@ -54,13 +78,24 @@ def _sums(weights: Array, scored: Array, raw: Array, likelihood: Array, ends: An
 
 @kernel
 def score_round(
-    t: int, weights: Array, rate: float, scored: Array, raw: Array, likelihoods: Array, lows: Array,
-    sums: Array, rates: Array, limits: Array, edges: Array,
-) -> None:  # fmt: skip
+    t: int,
+    weights: Array,
+    rate: float,
+    scored: Array,
+    raw: Array,
+    likelihoods: Array,
+    lows: Array,
+    sums: Array,
+    rates: Array,
+    limits: Array,
+    edges: Array,
+) -> None:
     """It takes the fields of `Scores` one by one, since a tuple is slow to pass from Python."""
-    rates[t], ends = rate, (lows[t], limits[0], limits[1])
+    rates[t] = rate
     for k in range(len(edges) - 1):
-        x = slice(edges[k], edges[k + 1])
-        found = _sums(weights[x], scored[t][x], raw[t][x], likelihoods[t][x], ends)
-        for j in range(6):
-            sums[t, k, j] = found[j]
+        nodes = slice(edges[k], edges[k + 1])
+        segment_sums = _segment_sums(
+            weights[nodes], scored[t][nodes], raw[t][nodes], likelihoods[t][nodes], lows[t], limits
+        )
+        for j in range(_SUMS_PER_SEGMENT):
+            sums[t, k, j] = segment_sums[j]

@@ -8,9 +8,11 @@ from gposterior._core.vectors.simd import kernel, rank, summing, unrank, widest_
 
 @kernel
 def ends(values: Array) -> tuple[float, float]:
+    """The least and the greatest."""
     least = most = values[0]
     for k in range(len(values)):
-        least, most = min(least, values[k]), max(most, values[k])
+        least = min(least, values[k])
+        most = max(most, values[k])
     return least, most
 
 
@@ -40,10 +42,11 @@ def scale(out: Array, values: Array, factor: float) -> None:
 
 
 @kernel
-def blend(out: Array, kept: float, values: Array, factor: float) -> None:
+def blend(out: Array, decay: float, values: Array, factor: float) -> None:
+    """out = decay · out + factor · values."""
     widest_vectors()
     for k in range(len(out)):
-        out[k] = kept * out[k] + factor * values[k]
+        out[k] = decay * out[k] + factor * values[k]
 
 
 @kernel
