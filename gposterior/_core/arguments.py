@@ -36,12 +36,14 @@ def positive_number(value: object, name: str) -> float:
 
 
 def probability(value: object, name: str) -> float:
-    if (number := positive_number(value, name)) >= 1:
+    number = positive_number(value, name)
+    if number >= 1:
         raise ValueError(f"{name} must lie between 0 and 1, not {value}.")
     return number
 
 
 def node_count(nodes: int, dimensions: int, what: str) -> None:
+    """Refuse a set of nodes that would be too large, before it is made."""
     if nodes > MAX_NODES or nodes * dimensions > MAX_NODE_VALUES:
         size = f"{nodes:,}" if nodes < 10**30 else f"about 10^{math.log10(nodes):.0f}"
         raise ValueError(

@@ -25,6 +25,8 @@ class ReliabilityWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One reason for doubt, with the figures behind it. Make it with `diagnostic`."""
+
     code: str
     reason: str
     advice: str
@@ -34,11 +36,14 @@ class Diagnostic:
         return f"{self.reason} {self.advice}".strip()
 
 
+_NOT_THE_USERS_MODULES = ("gposterior", "functools", "contextlib")
+
 _USE_ADAPTED = "Leave out nodes= to get adapted ones, or use many more."
 _RAISE_BUDGET = "Raise the budget, as in nodes=20_000, or leave out nodes= if you gave your own."
 _BOUND_THE_LOSS = "Set loss_range, for instance to 'auto', or use a tighter prior."
 _RANGE_OR_RATE = "Set loss_range, or give eta a number."
 
+# By code: the reason, which is a template for the figures, and the advice
 CATALOGUE: dict[str, tuple[str, str]] = {
     "few_nodes": ("The weights are worth {ess:.0f} of {nodes:,} nodes.", _USE_ADAPTED),
     "small_budget": ("The weights are worth only {ess:.0f} of {nodes:,} nodes.", _RAISE_BUDGET),
@@ -218,14 +223,17 @@ CATALOGUE: dict[str, tuple[str, str]] = {
 
 def diagnostic(code: str, **figures: Any) -> Diagnostic:
     reason, advice = CATALOGUE[code]
-    return Diagnostic(code, reason.format(**figures), advice, figures)
+    return Diagnostic(code=code, reason=reason.format(**figures), advice=advice, figures=figures)
 
 
 def warn(diagnostics: Iterable[Diagnostic], about: str) -> None:
     """Raise one warning for them all, pointing at the user's own line."""
-    if text := " ".join(dict.fromkeys(map(str, diagnostics))):
-        level, inner = 1, ("gposterior", "functools", "contextlib")
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_globals.get("__name__", "").startswith(inner):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(f"{about}: {text}", ReliabilityWarning, stacklevel=level)
+    text = " ".join(dict.fromkeys(map(str, diagnostics)))
+    if not text:
+        return
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS_MODULES):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(f"{about}: {text}", ReliabilityWarning, stacklevel=level)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 _MOST_ROWS = 24
+_LINE_WIDTH = 96
 NATS = 0.01
 """The difference between log scores or evidences that a print always shows."""
 
@@ -21,6 +22,7 @@ def number(x: float, resolution: float = math.inf) -> str:
         digits = min(max(_decade(abs(x)) - _decade(resolution) + 1, digits), 16)
     if 1e3 <= abs(x) < 1e9:
         digits = max(digits, _decade(abs(x)) + 1)
+    # Adding 0.0 turns -0.0 into 0.0.
     return f"{x + 0.0:.{digits}g}".replace("nan", "NaN")
 
 
@@ -45,20 +47,25 @@ def _decade(x: float) -> int:
 def column(values: pd.Series, resolution: float = math.inf) -> pd.Series:
     """With the same decimals all the way down, and enough to tell the values apart."""
     distinct = np.unique(values[np.isfinite(values)])
-    if not (sizes := abs(distinct[distinct != 0])).size:
+    sizes = abs(distinct[distinct != 0])
+    if not sizes.size:
         return values.map(number)
     typical = float(np.median(sizes))
+    # Three digits of a typical value, and two of the smallest unless it is negligible
     resolution = min(resolution, typical / 100, max(sizes.min() / 10, typical / 1e4))
-    if (spread := np.ptp(distinct)) > 1e-11 * typical:
+    spread = np.ptp(distinct)
+    if spread > 1e-11 * typical:  # The values differ by more than rounding.
         resolution = min(resolution, max(np.diff(distinct).min(), spread / 100))
     decimals = max(-_decade(resolution), 0)
-    return values.map(
-        lambda x: (
-            f"{round(x, decimals) + 0.0:.{decimals}f}"
-            if abs(x) < 1e7 and typical > 1e-3
-            else number(x, resolution if abs(x) < 1e3 * typical else math.inf)
-        )
-    )
+
+    def formatted(value: float) -> str:
+        if abs(value) < 1e7 and typical > 1e-3:
+            return f"{round(value, decimals) + 0.0:.{decimals}f}"
+        if abs(value) < 1e3 * typical:
+            return number(value, resolution)
+        return number(value)
+
+    return values.map(formatted)
 
 
 def intervals(summary: pd.DataFrame) -> pd.DataFrame:
@@ -76,7 +83,13 @@ def as_text(table: pd.DataFrame, most_rows: int | None = _MOST_ROWS) -> str:
     return table.to_string(float_format=number, max_rows=most_rows) if len(table) else ""
 
 
+def _html_paragraphs(paragraphs: Sequence[str]) -> str:
+    return "".join(f"<p>{html.escape(x)}</p>" for x in paragraphs)
+
+
 class Display(NamedTuple):
+    """What a result shows of itself, as text or as HTML."""
+
     title: str
     table: pd.DataFrame
     notes: Sequence[str]
@@ -84,22 +97,24 @@ class Display(NamedTuple):
     """Paragraphs above the table."""
 
     def text(self) -> str:
-        notes = (textwrap.fill(note, 96) for note in self.notes)
+        notes = (textwrap.fill(note, _LINE_WIDTH) for note in self.notes)
         lead = [
-            textwrap.fill(x, 96, initial_indent="- ", subsequent_indent="  ") for x in self.lead
+            textwrap.fill(x, _LINE_WIDTH, initial_indent="- ", subsequent_indent="  ")
+            for x in self.lead
         ]
         table = as_text(self.table)
-        table = f"\n{table}\n" if lead else table
+        if lead:
+            table = f"\n{table}\n"
         return "\n".join(filter(None, [self.title, *lead, table, *notes]))
 
     def html(self) -> str:
-        body = self.table.to_html(float_format=number, max_rows=_MOST_ROWS, escape=True)
-        body = body if len(self.table) else ""
-        lead, lines = (
-            "".join(f"<p>{html.escape(x)}</p>" for x in y) for y in (self.lead, self.notes)
-        )
+        table = ""
+        if len(self.table):
+            table = self.table.to_html(float_format=number, max_rows=_MOST_ROWS, escape=True)
+        lead = _html_paragraphs(self.lead)
+        notes = _html_paragraphs(self.notes)
         # These classes keep MathJax from reading dollar signs in labels as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{html.escape(self.title)}</b></p>{lead}{body}{lines}</div>"
+            f"<p><b>{html.escape(self.title)}</b></p>{lead}{table}{notes}</div>"
         )

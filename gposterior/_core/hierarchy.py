@@ -26,5 +26,13 @@ class Hierarchy(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Hierarchy":
-        none, pairs = np.zeros(0, np.int64), np.zeros((0, 2))
-        return cls(none, np.zeros(0, bool), pairs, np.zeros(1, np.int64), none, pairs)
+        no_indices = np.zeros(0, np.int64)
+        no_pairs = np.zeros((0, 2))
+        return cls(
+            children=no_indices,
+            centred=np.zeros(0, bool),
+            intercepts=no_pairs,
+            starts=np.zeros(1, np.int64),
+            parents=no_indices,
+            slopes=no_pairs,
+        )

@@ -5,7 +5,7 @@ Masks are refused, since NumPy would read what lies under them.
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,24 +14,28 @@ import pandas as pd
 from gposterior._core.types import Array
 
 PANDAS = (pd.DataFrame, pd.Series)
+_MOST_LABELS_SHOWN = 5
 
 
 def native(data: Any) -> Any:
     """Another library's frame, series or labelled array as pandas'. Anything else is unchanged."""
     if isinstance(data, (*PANDAS, np.ndarray, list, tuple, dict, int, float)):
         return data
-    if (xarray := sys.modules.get("xarray")) and isinstance(data, xarray.DataArray):
+    xarray = sys.modules.get("xarray")  # If nobody has imported it, the data are not its.
+    if xarray and isinstance(data, xarray.DataArray):
         return data.to_pandas() if data.ndim in (1, 2) else data.to_numpy()
     if xarray and isinstance(data, xarray.Dataset):
         return {name: native(array) for name, array in data.items()}
     import narwhals
 
-    found = narwhals.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(found, narwhals.LazyFrame):
-        found = found.collect()
-    if isinstance(found, narwhals.DataFrame):
-        return pd.DataFrame({x.name: _series(x) for x in found.iter_columns()})
-    return _series(found) if isinstance(found, narwhals.Series) else data
+    wrapped = narwhals.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(wrapped, narwhals.LazyFrame):
+        wrapped = wrapped.collect()
+    if isinstance(wrapped, narwhals.DataFrame):
+        return pd.DataFrame({x.name: _series(x) for x in wrapped.iter_columns()})
+    if isinstance(wrapped, narwhals.Series):
+        return _series(wrapped)
+    return data
 
 
 def _series(column: Any) -> pd.Series:
@@ -39,8 +43,8 @@ def _series(column: Any) -> pd.Series:
     import narwhals
 
     if column.dtype in (narwhals.Categorical, narwhals.Enum):
-        listed = getattr(column.dtype, "categories", None)
-        return pd.Series(pd.Categorical(column.to_list(), listed), name=column.name)
+        categories = getattr(column.dtype, "categories", None)
+        return pd.Series(pd.Categorical(column.to_list(), categories), name=column.name)
     is_plain = column.dtype.is_numeric() or not getattr(column.dtype, "time_zone", None)
     return pd.Series(column.to_numpy() if is_plain else column.to_list(), name=column.name)
 
@@ -53,9 +57,10 @@ def unmasked(data: Any, what: str) -> Any:
 
 
 def has_labels(index: pd.Index | None) -> bool:
-    return index is not None and not (
-        isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
-    )
+    if index is None:
+        return False
+    is_default = isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+    return not is_default
 
 
 def order(given: pd.Index | None, wanted: pd.Index | None, what: str) -> Array | slice:
@@ -68,12 +73,16 @@ def order(given: pd.Index | None, wanted: pd.Index | None, what: str) -> Array |
             return positions
     if not (has_labels(given) and has_labels(wanted)):
         return slice(None)
-    unknown, missing = (
-        [label for label in first if label not in others][:5]
-        for first, others in ((given, set(wanted)), (wanted, set(given)))
-    )
+    unknown = _first_absent(given, wanted)
+    missing = _first_absent(wanted, given)
     fault = f"Unknown: {unknown}. Missing: {missing}." if unknown or missing else "Some repeat."
     raise ValueError(f"{what} cannot be matched by label. {fault}")
+
+
+def _first_absent(labels: pd.Index, others: pd.Index) -> list[Hashable]:
+    """The first few labels that are not among the others."""
+    present = set(others)
+    return [label for label in labels if label not in present][:_MOST_LABELS_SHOWN]
 
 
 def as_series(values: Any) -> Any:
@@ -92,13 +101,19 @@ def aligned(columns: Mapping[Any, Any], what: str) -> tuple[dict[Any, Any], pd.I
     """Columns whose rows are in one order, and the labels of those rows."""
     columns = {k: native(unmasked(x, f"{k!r} in {what}")) for k, x in columns.items()}
     indexes = {name: x.index for name, x in columns.items() if isinstance(x, PANDAS)}
-    first, labels = next(iter(indexes.items()), (None, None))
+    if not indexes:
+        return columns, None
+    first, labels = next(iter(indexes.items()))
+    all_have_labels = len(indexes) == len(columns)
     for name, index in indexes.items():
-        if labels is None or index.equals(labels) or len(index) != len(labels):
+        if index.equals(labels) or len(index) != len(labels):  # Callers check the lengths.
             continue
-        unique = index.is_unique and labels.is_unique
-        positions = index.get_indexer(labels) if unique else np.array([-1])
-        if positions.min() < 0 or len(indexes) < len(columns):
+        is_permutation = False
+        if index.is_unique and labels.is_unique:
+            positions = index.get_indexer(labels)
+            is_permutation = positions.min() >= 0
+        # A column without labels might be in either order.
+        if not (is_permutation and all_have_labels):
             raise ValueError(
                 f"In {what}, {first!r} and {name!r} have other labels, or another order of them. "
                 "Put the columns in one DataFrame, or pass arrays to pair them by position."
@@ -118,9 +133,9 @@ def matrix(table: Any) -> tuple[Any, pd.Index | None, pd.Index | None]:
         table = pd.DataFrame({name: np.asarray(x) for name, x in columns.items()}, labels)
     elif is_list_of_rows(table):
         rows = list(map(as_series, table))
-        columns_of = rows[0].index
-        matched = [vector(row, columns_of, f"row {t}") for t, row in enumerate(rows)]
-        table = pd.DataFrame(matched, columns=columns_of)
+        column_labels = rows[0].index
+        matched = [vector(row, column_labels, f"row {t}") for t, row in enumerate(rows)]
+        table = pd.DataFrame(matched, columns=column_labels)
     if not isinstance(table, pd.DataFrame):
         return table, None, None
     for name, dtype in table.dtypes.items():

@@ -14,7 +14,9 @@ from contextlib import contextmanager
 Undo = Callable[[], object]
 
 
-class _Shared:
+class _SharedContext:
+    """The first to enter calls `begin`, and the last to leave calls what that returned."""
+
     def __init__(self, begin: Callable[[], Undo]) -> None:
         self.begin = begin
         self.reset()
@@ -36,20 +38,22 @@ class _Shared:
             yield
         finally:
             with self.lock:
-                last = self.users == {user}
+                is_last = self.users == {user}
                 self.users.discard(user)
-                if last:
+                if is_last:
                     self.undo()
 
 
 def _save_settings() -> Undo:
     """Importing ArviZ adds filters, and numba's thread count fixes the start method."""
-    filters, entries = warnings.filters, list(warnings.filters)
+    filters = warnings.filters
+    entries = list(filters)
     method = multiprocessing.get_start_method(allow_none=True)
 
     def restore() -> None:
         if warnings.filters is not filters or filters != entries:
-            warnings.filters, filters[:] = filters, entries  # type: ignore[index]
+            warnings.filters = filters
+            filters[:] = entries  # type: ignore[index]
             with warnings.catch_warnings():  # It tells Python that the filters have changed.
                 pass
         if multiprocessing.get_start_method(allow_none=True) != method:
@@ -62,18 +66,20 @@ def _limit_blas() -> Undo:
     import threadpoolctl
 
     # From 3.8, only the thread that set OpenBLAS's limit may change it, until it lets go.
-    let_go = getattr(threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda: None)
+    release_control = getattr(
+        threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda: None
+    )
     limiter = threadpoolctl.ThreadpoolController().select(user_api="blas").limit(limits=1)
-    let_go()
+    release_control()
 
     def restore() -> None:
         limiter.restore_original_limits()
-        let_go()
+        release_control()
 
     return restore
 
 
-settings_kept = _Shared(_save_settings)
+settings_kept = _SharedContext(_save_settings)
 """A context, or a decorator, that keeps the warning filters and multiprocessing's start method."""
-one_blas_thread = _Shared(_limit_blas)
+one_blas_thread = _SharedContext(_limit_blas)
 """One thread is faster on small matrices, and gives every worker the same digits."""

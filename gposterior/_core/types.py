@@ -19,6 +19,7 @@ RangeArgument: TypeAlias = tuple[float, float] | Literal["auto"] | None
 
 
 def named(values: Values) -> dict[str, Array]:
+    """As a dict, in which a lone array is called theta."""
     return values if isinstance(values, dict) else {"theta": values}
 
 
@@ -60,7 +61,9 @@ def frozen(array: Array) -> Array:
 
 def extended(array: Array, new: Array) -> Array:
     """The rows of both, in a buffer that grows by half, so that many additions cost few copies."""
-    size, total, buffer = len(array), len(array) + len(new), array.base
+    size = len(array)
+    total = size + len(new)
+    buffer = array.base
     fits = isinstance(buffer, np.ndarray) and buffer.shape[1:] == new.shape[1:]
     if buffer is None or not (fits and len(buffer) >= total):
         buffer = np.empty((total + total // 2, *new.shape[1:]), new.dtype)

@@ -9,31 +9,39 @@ import decimal
 import uuid
 import zoneinfo
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, NamedTuple
 
 import dateutil.tz  # type: ignore[import-untyped]
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from gposterior._core.lazy import Lazy
 from gposterior._core.types import Array
 
 
 class Codec(NamedTuple):
-    kind: Any
+    """How the values of one type are taken apart and put together again."""
+
+    kind: type | UnionType
     parts: Callable[[Any], list[Any]]
+    """From a value to simpler ones, which are encoded in their turn."""
     make: Callable[..., Any]
+    """From those parts, as its arguments, to the value."""
 
 
 def _zone_parts(zone: dt.tzinfo) -> list[Any]:
-    if (offset := zone.utcoffset(None)) is not None and not isinstance(zone, zoneinfo.ZoneInfo):
+    """A fixed offset in seconds, or else the zone's name."""
+    offset = zone.utcoffset(None)
+    if offset is not None and not isinstance(zone, zoneinfo.ZoneInfo):
         return [offset.total_seconds(), isinstance(zone, dateutil.tz.tzoffset)]
     if path := getattr(zone, "_filename", None):  # dateutil's zones have no other name.
         return ["dateutil/" + path.rpartition("zoneinfo/")[2]]
     return [getattr(zone, "key", None) or getattr(zone, "zone", None) or "dateutil/"]
 
 
-def _zone(name: str | float, is_dateutils: bool = False) -> Any:
+def _zone(name: str | float, is_dateutils: bool = False) -> dt.tzinfo:
     if is_dateutils:
         return dateutil.tz.tzoffset(None, float(name))
     if isinstance(name, str):
@@ -41,7 +49,7 @@ def _zone(name: str | float, is_dateutils: bool = False) -> Any:
     return dt.timezone(dt.timedelta(seconds=name)) if name else dt.UTC
 
 
-def _objects(items: list[Any], shape: list[int]) -> Any:
+def _objects(items: list[Any], shape: list[int]) -> Array:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
@@ -55,13 +63,13 @@ def _frequency(index: pd.Index) -> str | None:
     if not isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) or index.freq is None:
         return None
     try:
-        named = pd.tseries.frequencies.to_offset(index.freqstr) == index.freq
+        is_named = pd.tseries.frequencies.to_offset(index.freqstr) == index.freq
     except ValueError:
         return None
-    return index.freqstr if named else None
+    return index.freqstr if is_named else None
 
 
-def _values(column: Any) -> Any:
+def _values(column: pd.Series | pd.Index) -> Array | ExtensionArray:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
@@ -70,17 +78,17 @@ def _frame(columns: list[Any], index: pd.Index, names: pd.Index) -> pd.DataFrame
     return pd.DataFrame(series, range(len(index))).set_axis(index).set_axis(names, axis=1)
 
 
-def _extension_parts(array: Any) -> list[Any]:
-    name = str(array.dtype)
+def _extension_parts(array: ExtensionArray) -> list[Any]:
     if isinstance(array.dtype, pd.StringDtype):
-        name = [array.dtype.storage, array.dtype.na_value]  # type: ignore[assignment]
-    return [array.tolist(), name]
+        return [array.tolist(), [array.dtype.storage, array.dtype.na_value]]
+    return [array.tolist(), str(array.dtype)]
 
 
-def _extension(items: list[Any], name: Any) -> Any:
-    if isinstance(name, list):  # Text, whose storage depends on what is installed
-        name = "string" if name[1] is pd.NA else "str"
-    return pd.array(items, name)
+def _extension(items: list[Any], dtype: str | list[Any]) -> ExtensionArray:
+    if isinstance(dtype, list):  # Text, whose storage depends on what is installed
+        _storage, missing_value = dtype
+        dtype = "string" if missing_value is pd.NA else "str"
+    return pd.array(items, dtype)
 
 
 # The first kind that fits is used, so a subclass stands before its parent.
@@ -90,7 +98,9 @@ _CODECS: dict[str, Codec] = {
     ),
     "tuple": Codec(tuple, list, lambda *items: items),
     "dict": Codec(
-        dict, lambda x: [list(x), list(x.values())], lambda *x: dict(zip(*x, strict=True))
+        dict,
+        lambda x: [list(x), list(x.values())],
+        lambda keys, values: dict(zip(keys, values, strict=True)),
     ),
     "lazy": Codec(Lazy, lambda x: [x.get()], Lazy.of),
     "objects": Codec(np.ndarray, lambda x: [x.ravel().tolist(), list(x.shape)], _objects),
@@ -110,13 +120,15 @@ _CODECS: dict[str, Codec] = {
     "duration": Codec(pd.Timedelta, lambda x: [x.to_timedelta64()], pd.Timedelta),
     "timedelta": Codec(dt.timedelta, lambda x: [x.days, x.seconds, x.microseconds], dt.timedelta),
     "period": Codec(
-        pd.Period, lambda x: [x.ordinal, x.freqstr], lambda n, f: pd.Period(ordinal=n, freq=f)
+        pd.Period,
+        lambda x: [x.ordinal, x.freqstr],
+        lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
     ),
     "interval": Codec(pd.Interval, lambda x: [x.left, x.right, x.closed], pd.Interval),
     "range": Codec(
         pd.RangeIndex,
         lambda x: [x.start, x.stop, x.step, x.name],
-        lambda *x: pd.RangeIndex(*x[:3], name=x[3]),
+        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     ),
     "multiindex": Codec(
         pd.MultiIndex,
@@ -139,14 +151,16 @@ _CODECS: dict[str, Codec] = {
         lambda x: [x.left, x.right, x.closed],
         pd.arrays.IntervalArray.from_arrays,
     ),
-    "extension": Codec(pd.api.extensions.ExtensionArray, _extension_parts, _extension),
+    "extension": Codec(ExtensionArray, _extension_parts, _extension),
     "series": Codec(
         pd.Series,
         lambda x: [_values(x), x.index, x.name],
         lambda values, index, name: pd.Series(values, index, values.dtype, name),
     ),
     "frame": Codec(
-        pd.DataFrame, lambda x: [[_values(y) for _, y in x.items()], x.index, x.columns], _frame
+        pd.DataFrame,
+        lambda x: [[_values(column) for _, column in x.items()], x.index, x.columns],
+        _frame,
     ),
 }
 
@@ -154,7 +168,7 @@ _CODECS: dict[str, Codec] = {
 def _is_same(first: Any, second: Any) -> bool:
     if isinstance(first, pd.DataFrame):
         return True  # Its columns and labels are checked one by one.
-    if isinstance(first, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(first, pd.Series | pd.Index | ExtensionArray):
         # A zone of a fixed offset comes back as Python's own, with the same times.
         first, second = (pd.Index(x, x.dtype, tupleize_cols=False) for x in (first, second))
         same = first.equals(second) or list(map(str, first)) == list(map(str, second))
@@ -166,10 +180,13 @@ class Encoding:
     """One file's arrays, and the codecs of its own records."""
 
     def __init__(self, codecs: Mapping[str, Codec], arrays: dict[str, Any] | None = None) -> None:
-        self.codecs, self.arrays = {**codecs, **_CODECS}, arrays or {}
-        self._names: dict[int, str] = {}
+        self.codecs = {**codecs, **_CODECS}
+        self.arrays = arrays or {}
+        self._array_names: dict[int, str] = {}
+        """By each array's id, so that one which appears twice is stored once."""
 
     def encode(self, value: Any) -> Any:
+        """What JSON can hold. Arrays are put in `arrays`, and stand as their names."""
         if isinstance(value, np.number | np.bool_ | np.str_) and value.dtype.kind in "fiubU":
             value = value.item()
         if value is None or type(value) in (bool, int, float, str):
@@ -179,7 +196,7 @@ class Encoding:
         if isinstance(value, dict) and all(type(x) is str and x[:1] != "$" for x in value):
             return {key: self.encode(x) for key, x in value.items()}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            name = self._names.setdefault(id(value), f"array{len(self.arrays)}")
+            name = self._array_names.setdefault(id(value), f"array{len(self.arrays)}")
             self.arrays[name] = value
             return {"$array": name}
         for tag, codec in self.codecs.items():
@@ -193,9 +210,9 @@ class Encoding:
             return value
         raise _refusal(value)
 
-    def _require_round_trip(self, value: Any, encoded: Any) -> None:
+    def _require_round_trip(self, value: object, encoded: object) -> None:
         if isinstance(value, dict | tuple | Lazy | np.ndarray):
-            return
+            return  # What they contain has been checked already.
         try:
             same = _is_same(value, self.decode(encoded))
         except (TypeError, ValueError, KeyError, NotImplementedError) as error:
@@ -217,7 +234,7 @@ class Encoding:
         return {key: self.decode(x) for key, x in value.items()}
 
 
-def _refusal(value: Any) -> TypeError:
+def _refusal(value: object) -> TypeError:
     kind = getattr(value, "dtype", type(value).__name__)
     return TypeError(
         f"Only numbers, text and dates can be saved, and the data or labels hold {kind}. Convert "
@@ -226,4 +243,7 @@ def _refusal(value: Any) -> TypeError:
 
 
 def alike(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, 1e-7, 1e-9, equal_nan=True)
+    """Whether saved numbers and fresh ones agree, but for another machine's rounding."""
+    if first.shape != second.shape:
+        return False
+    return np.allclose(first, second, rtol=1e-7, atol=1e-9, equal_nan=True)

@@ -11,7 +11,10 @@ from gposterior._files.encoding import Encoding
 
 
 def migrated(kind: str, content: Any, encoding: Encoding) -> Any:
-    return encoding.encode(_learner(encoding.decode(content))) if kind == "Learner" else content
+    if kind != "Learner":
+        return content
+    learner = _learner(encoding.decode(content))
+    return encoding.encode(learner)
 
 
 def _learner(saved: dict[str, Any]) -> dict[str, Any]:
@@ -19,11 +22,13 @@ def _learner(saved: dict[str, Any]) -> dict[str, Any]:
     if stream and stream["rows"]:
         labels = pd.Index(_column(stream["labels"]))
         stream = stream | {"labels": labels, "rows": _rows(stream["rows"], labels)}
-    experts = saved["labels"] and pd.Index(list(map(_name, _column(saved["labels"]))))
+    experts = saved["labels"]
+    if experts:
+        experts = pd.Index([_expert_name(name) for name in _column(experts)])
     return saved | {"stream": stream, "labels": experts}
 
 
-def _name(name: Any) -> Any:
+def _expert_name(name: object) -> object:
     """A tuple was stored as a list, or as its text."""
     if isinstance(name, str) and re.fullmatch(r"\(.*,.*\)", name):
         try:
@@ -34,12 +39,14 @@ def _name(name: Any) -> Any:
 
 
 def _column(saved: dict[str, Any]) -> Any:
+    """A column's values. Which keys it has tells how it was stored."""
     if "codes" in saved:
         categories = _column(saved["categories"])
         return pd.Categorical.from_codes(saved["codes"], categories, saved["ordered"])
     if "zone" in saved:
         zone = re.sub(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", r"dateutil/\1", saved["zone"])
-        zone = "UTC" if zone.startswith("tz") else zone
+        if zone.startswith("tz"):  # Such as tzutc() or tzlocal(), which have no name
+            zone = "UTC"
         return pd.DatetimeIndex(saved["array"], tz="UTC").tz_convert(zone).array
     if "array" in saved:
         return saved["array"]
@@ -53,7 +60,11 @@ def _rows(saved: dict[str, Any], labels: pd.Index) -> Any:
         tuple(name) if isinstance(name, list) else name: _column(column)
         for name, column in saved["columns"]
     }
-    if saved["form"] in ("dict", "frame"):
-        return columns if saved["form"] == "dict" else pd.DataFrame(columns, labels)
+    if saved["form"] == "dict":
+        return columns
+    if saved["form"] == "frame":
+        return pd.DataFrame(columns, labels)
     ((name, column),) = columns.items()
-    return pd.Series(column, labels, name=name) if saved["form"] == "series" else column
+    if saved["form"] == "series":
+        return pd.Series(column, labels, name=name)
+    return column
