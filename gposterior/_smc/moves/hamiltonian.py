@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gposterior._core.parallel.threads import in_shares
+from gposterior._core.parallel.threads import split_among_threads
 from gposterior._core.types import Array
 from gposterior._smc.moves.base import MoveInfo, Start, Tuning, accept, after_acceptance
 from gposterior._smc.moves.leapfrog import trajectories
@@ -96,7 +96,7 @@ def _integrate(
     centring = (*metric.centring.hierarchy, metric.centring.pulls)
     by_particle = (whites, momenta, steps, leapfrogs, ends.points, ends.log_targets, log_ratios)
     shared = (moving, target.gradient.address, target.gradient.table, linear, centring, share)
-    in_shares(trajectories, by_particle, shared)
+    split_among_threads(trajectories, by_particle, shared)
     return ends, log_ratios
 
 
