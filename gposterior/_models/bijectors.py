@@ -1,26 +1,45 @@
-"""One SciPy distribution, seen from unconstrained space and from the unit cube."""
+"""One SciPy distribution, seen from unconstrained space and from normal scores.
+
+The sampler moves *points* of unconstrained space, and a bijector maps them to the distribution's
+*values*. Quadrature starts from standard normal *scores* instead, which a bijector maps to the
+values at the same quantiles. `scipy_families` chooses the bijector for a user's distribution.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from gposterior._core.types import Array
 
+Distribution: TypeAlias = Any
+"""A user's frozen distribution or random variable. SciPy's have no common base class."""
+
+_LARGEST_INTEGER = 2.0**62
+_LARGEST_INTEGER_SCORE = 8
+"""Beyond this the normal distribution function rounds to 1, and a quantile can be infinite."""
+_NEGLIGIBLE_TAIL = 1e-12
+_LARGEST_LOG_SQUARE = 600
+"""Of the diagonal of a Wishart matrix's factor. It keeps the matrix within the range of floats."""
+
 
 class Bijector(ABC):
     shape: tuple[int, ...]
+    """Of one value."""
     size: int
     """How many unconstrained numbers stand for one value."""
-    is_normal = is_integer = False
+    is_normal = False
+    is_integer = False
 
     @abstractmethod
-    def draw(self, size: int, rng: np.random.Generator) -> Array: ...
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """So many points, one in each row."""
 
     @abstractmethod
-    def evaluate(self, points: Array) -> tuple[Array, Array]: ...
+    def evaluate(self, points: Array) -> tuple[Array, Array]:
+        """The log density of each point, with the Jacobian, and its value."""
 
     @abstractmethod
     def from_scores(self, scores: Array) -> Array:
@@ -31,83 +50,95 @@ class Bijector(ABC):
         return None
 
 
-class _Scored(Bijector):
-    """A chart whose points are the normal scores themselves."""
+class _OnScores(Bijector):
+    """A bijector whose points are the normal scores themselves."""
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return rng.standard_normal((size, self.size))
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         values = self.from_scores(points)
-        log_prior = -(np.einsum("ij,ij->i", points, points) + self.size * math.log(math.tau)) / 2
-        finite = np.isfinite(values.reshape(len(points), -1)).all(axis=1)
-        return np.where(finite, log_prior, -np.inf), values
+        squared_lengths = np.einsum("ij,ij->i", points, points)
+        log_prior = -(squared_lengths + self.size * math.log(math.tau)) / 2
+        is_finite = np.isfinite(values.reshape(len(points), -1)).all(axis=1)
+        return np.where(is_finite, log_prior, -np.inf), values
 
 
-class _Normal(_Scored):
+class NormalBijector(_OnScores):
     is_normal = True
 
     def __init__(self, mean: Array, scale: Array, shape: tuple[int, ...]) -> None:
         """`scale` is a vector of standard deviations, or a root of the covariance."""
-        self.mean, self.scale, self.shape, self.size = mean, scale, shape, len(scale)
+        self.mean = mean
+        self.scale = scale
+        self.shape = shape
+        self.size = len(scale)
 
     def from_scores(self, scores: Array) -> Array:
-        spread = scores * self.scale if self.scale.ndim == 1 else scores @ self.scale
-        return (self.mean + spread).reshape(len(scores), *self.shape)
+        deviations = scores * self.scale if self.scale.ndim == 1 else scores @ self.scale
+        return (self.mean + deviations).reshape(len(scores), *self.shape)
 
 
-class _Quantiles(_Scored):
-    """For priors that no other chart holds, such as those whose draws underflow."""
+class QuantileBijector(_OnScores):
+    """For priors that no other bijector suits, such as those whose draws underflow."""
 
-    def __init__(self, prior: Any, shape: tuple[int, ...]) -> None:
-        self.prior, self.shape, self.size = prior, shape, math.prod(shape)
+    def __init__(self, prior: Distribution, shape: tuple[int, ...]) -> None:
+        self.prior = prior
+        self.shape = shape
+        self.size = math.prod(shape)
 
     def from_scores(self, scores: Array) -> Array:
         scores = scores.reshape(len(scores), *self.shape)
-        tail = special.ndtr(-abs(scores))
+        tail = special.ndtr(-abs(scores))  # The nearer tail keeps its precision.
         return np.where(scores < 0, self.prior.ppf(tail), self.prior.isf(tail))
 
 
-class _Continuous(_Quantiles):
+class SupportBijector(QuantileBijector):
     """The identity, a logarithm or a logit, as the support asks."""
 
-    def __init__(self, prior: Any, shape: tuple[int, ...]) -> None:
+    def __init__(self, prior: Distribution, shape: tuple[int, ...]) -> None:
         super().__init__(prior, shape)
         self.low, self.high = (np.broadcast_to(end, shape).astype(float) for end in prior.support())
-        below, above = np.isfinite(self.low), np.isfinite(self.high)
-        self.cases = [below & above, below, above]
+        has_low = np.isfinite(self.low)
+        has_high = np.isfinite(self.high)
+        self.cases = [has_low & has_high, has_low, has_high]
+        """For `np.select`, whose default is an entry with neither end."""
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         x = self.prior.rvs(size=(size, *self.shape), random_state=rng)
-        rise, fall = np.log(x - self.low), np.log(self.high - x)
-        return np.select(self.cases, [rise - fall, rise, -fall], x).reshape(size, self.size)
+        log_above_low = np.log(x - self.low)
+        log_below_high = np.log(self.high - x)
+        logit = log_above_low - log_below_high
+        points = np.select(self.cases, [logit, log_above_low, -log_below_high], x)
+        return points.reshape(size, self.size)
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         z = points.reshape(len(points), *self.shape)
         width = self.high - self.low
         between = self.low + width * special.expit(z)
         x = np.select(self.cases, [between, self.low + np.exp(z), self.high - np.exp(-z)], z)
-        logit = np.log(width) + special.log_expit(z) + special.log_expit(-z)
-        log_prior = self.prior.logpdf(x) + np.select(self.cases, [logit, z, -z], 0.0)
+        log_jacobian_between = np.log(width) + special.log_expit(z) + special.log_expit(-z)
+        log_jacobian = np.select(self.cases, [log_jacobian_between, z, -z], 0.0)
+        log_prior = self.prior.logpdf(x) + log_jacobian
         log_prior = np.where((self.low < x) & (x < self.high), log_prior, -np.inf)
         return log_prior.reshape(points.shape).sum(axis=1), x
 
 
-class _Circular(_Continuous):
+class VonMisesBijector(SupportBijector):
     """A von Mises density repeats for ever, and its draws are wrapped around 0, not its centre."""
 
-    def __init__(self, prior: Any, shape: tuple[int, ...]) -> None:
-        from scipy import stats
+    def __init__(self, prior: Distribution, shape: tuple[int, ...]) -> None:
+        from scipy import stats  # It is slow to import.
 
         super().__init__(stats.vonmises_line(*prior.args, **prior.kwds), shape)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        kappa = self.prior.kwds.get("kappa", *self.prior.args[:1])
+        kappa = self.prior.args[0] if self.prior.args else self.prior.kwds["kappa"]
         turns = rng.vonmises(0, kappa, (size, *self.shape)) / math.tau
         return special.logit(turns + 0.5).reshape(size, self.size)
 
 
-class _Integers(_Quantiles):
+class IntegerBijector(QuantileBijector):
     """Each integer's mass is spread over the unit interval above it."""
 
     is_integer = True
@@ -117,48 +148,60 @@ class _Integers(_Quantiles):
         return x.reshape(size, self.size) + rng.random((size, self.size))
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
-        x = np.floor(np.clip(points, -(2.0**62), 2.0**62)).reshape(len(points), *self.shape)
-        return self.prior.logpmf(x).reshape(points.shape).sum(axis=1), x.astype(np.int64)
+        x = np.floor(np.clip(points, -_LARGEST_INTEGER, _LARGEST_INTEGER))
+        x = x.reshape(len(points), *self.shape)
+        log_prior = self.prior.logpmf(x).reshape(points.shape).sum(axis=1)
+        return log_prior, x.astype(np.int64)
 
     def from_scores(self, scores: Array) -> Array:
-        return super().from_scores(np.clip(scores, -8, 8)).astype(np.int64)
+        scores = np.clip(scores, -_LARGEST_INTEGER_SCORE, _LARGEST_INTEGER_SCORE)
+        return super().from_scores(scores).astype(np.int64)
 
     def atoms(self, most: int) -> tuple[Array, Array] | None:
-        low, high = self.prior.ppf(1e-12), self.prior.isf(1e-12)
+        low = self.prior.ppf(_NEGLIGIBLE_TAIL)
+        high = self.prior.isf(_NEGLIGIBLE_TAIL)
         if self.shape or high - low >= most:
             return None
         log_mass = self.prior.logpmf(np.arange(low, high + 1))
-        mass = np.exp(log_mass := log_mass[log_mass > -np.inf])
-        return special.ndtri(np.minimum(np.cumsum(mass) - mass / 2, 1 - 1e-15)), log_mass
+        log_mass = log_mass[log_mass > -np.inf]
+        mass = np.exp(log_mass)
+        middle_levels = np.minimum(np.cumsum(mass) - mass / 2, 1 - 1e-15)
+        return special.ndtri(middle_levels), log_mass
 
 
-class _Dirichlet(Bijector):
+class DirichletBijector(Bijector):
     """Log ratios to the last share, in which even tiny concentrations do not underflow."""
 
     def __init__(self, alpha: Array) -> None:
-        self.alpha, self.shape, self.size = alpha, alpha.shape, len(alpha) - 1
+        self.alpha = alpha
+        self.shape = alpha.shape
+        self.size = len(alpha) - 1
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
+        # A Gamma(α) draw is a Gamma(α + 1) draw times U^(1/α), which is taken here in logarithms.
         shape = (size, len(self.alpha))
-        logs = np.log(rng.gamma(self.alpha + 1, size=shape))
-        logs -= rng.exponential(size=shape) / self.alpha
-        return logs[:, :-1] - logs[:, -1:]
+        log_gammas = np.log(rng.gamma(self.alpha + 1, size=shape))
+        log_gammas -= rng.exponential(size=shape) / self.alpha
+        return log_gammas[:, :-1] - log_gammas[:, -1:]
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
-        logs = special.log_softmax(np.pad(points, ((0, 0), (0, 1))), axis=1)
+        log_shares = special.log_softmax(np.pad(points, ((0, 0), (0, 1))), axis=1)
         log_beta = special.gammaln(self.alpha).sum() - special.gammaln(self.alpha.sum())
-        return logs @ self.alpha - log_beta, np.exp(logs)
+        return log_shares @ self.alpha - log_beta, np.exp(log_shares)
 
     def from_scores(self, scores: Array) -> Array:
-        later = np.cumsum(self.alpha[::-1])[-2::-1]
-        breaks = special.betaincinv(self.alpha[:-1], later, special.ndtr(scores))
-        left = np.pad(np.cumprod(1 - breaks, axis=1), ((0, 0), (1, 0)), constant_values=1)
-        return left * np.pad(breaks, ((0, 0), (0, 1)), constant_values=1)
+        """By stick breaking: each share takes a beta-distributed fraction of what remains."""
+        later_alpha = np.cumsum(self.alpha[::-1])[-2::-1]
+        fractions = special.betaincinv(self.alpha[:-1], later_alpha, special.ndtr(scores))
+        remaining = np.pad(np.cumprod(1 - fractions, axis=1), ((0, 0), (1, 0)), constant_values=1)
+        return remaining * np.pad(fractions, ((0, 0), (0, 1)), constant_values=1)
 
 
-class _MultivariateT(Bijector):
-    def __init__(self, prior: Any) -> None:
-        self.prior, self.shape, self.size = prior, (prior.dim,), prior.dim
+class MultivariateTBijector(Bijector):
+    def __init__(self, prior: Distribution) -> None:
+        self.prior = prior
+        self.shape = (prior.dim,)
+        self.size = prior.dim
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return np.reshape(self.prior.rvs(size, random_state=rng), (size, self.size))
@@ -167,132 +210,55 @@ class _MultivariateT(Bijector):
         return np.reshape(self.prior.logpdf(points), len(points)), points
 
     def from_scores(self, scores: Array) -> Array:
-        df, length = self.prior.df, np.zeros(len(scores))
+        df = self.prior.df
+        squared_length = np.zeros(len(scores))
         white = np.empty_like(scores)
         for j, score in enumerate(scores.T):  # Each coordinate is t, given those before it.
             t = -np.sign(score) * special.stdtrit(df + j, special.ndtr(-abs(score)))
-            white[:, j] = t * np.sqrt((df + length) / (df + j))
-            length += white[:, j] ** 2
+            white[:, j] = t * np.sqrt((df + squared_length) / (df + j))
+            squared_length += white[:, j] ** 2
         return self.prior.loc + white @ np.linalg.cholesky(self.prior.shape).T
 
 
-class _Wishart(Bijector):
-    """Bartlett's factor, with the logarithms of its squared diagonal."""
+class WishartBijector(Bijector):
+    """Bartlett's triangular factor, whose squared diagonal is χ² and whose other entries normal.
 
-    def __init__(self, prior: Any, inverse: bool) -> None:
-        order = prior.dim
-        self.inverse, self.shape, self.size = inverse, (order, order), order * (order + 1) // 2
+    A point has the logarithms of those squares, and then the entries below the diagonal.
+    """
+
+    def __init__(self, prior: Distribution, inverse: bool) -> None:
+        self.inverse = inverse
+        self.order = prior.dim
+        self.shape = (self.order, self.order)
+        self.size = self.order * (self.order + 1) // 2
         scale = np.linalg.inv(prior.scale) if inverse else prior.scale
-        self.root, self.df = np.linalg.cholesky(scale), prior.df - np.arange(order)
+        self.root = np.linalg.cholesky(scale)
+        self.df = prior.df - np.arange(self.order)
 
-    def _matrices(self, squares: Array, rest: Array) -> Array:
-        factor = np.sqrt(squares)[:, :, None] * np.eye(len(self.df))
-        factor[:, *np.tril_indices(len(self.df), -1)] = rest
+    def _matrices(self, squares: Array, below: Array) -> Array:
+        factor = np.sqrt(squares)[:, :, None] * np.eye(self.order)
+        factor[:, *np.tril_indices(self.order, -1)] = below
         factor = self.root @ factor
-        factor = np.linalg.inv(factor).mT if self.inverse else factor
+        if self.inverse:
+            factor = np.linalg.inv(factor).mT
         return factor @ factor.mT
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        squares = rng.chisquare(self.df, (size, len(self.df)))
-        return np.hstack([np.log(squares), rng.standard_normal((size, self.size - len(self.df)))])
+        squares = rng.chisquare(self.df, (size, self.order))
+        below = rng.standard_normal((size, self.size - self.order))
+        return np.hstack([np.log(squares), below])
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
-        logs, rest = np.split(points, [len(self.df)], axis=1)
-        half = self.df / 2
-        diagonal = half * (logs - math.log(2)) - np.exp(logs) / 2 - special.gammaln(half)
-        log_prior = diagonal.sum(axis=1) - (rest**2 + math.log(math.tau)).sum(axis=1) / 2
-        held = abs(logs).max(axis=1) < 600
-        squares = np.exp(np.where(held[:, None], logs, 0))
-        return np.where(held, log_prior, -np.inf), self._matrices(squares, rest)
+        log_squares, below = np.split(points, [self.order], axis=1)
+        half_df = self.df / 2
+        of_diagonal = half_df * (log_squares - math.log(2)) - np.exp(log_squares) / 2
+        of_diagonal -= special.gammaln(half_df)
+        log_prior = of_diagonal.sum(axis=1) - (below**2 + math.log(math.tau)).sum(axis=1) / 2
+        is_in_range = abs(log_squares).max(axis=1) < _LARGEST_LOG_SQUARE
+        squares = np.exp(np.where(is_in_range[:, None], log_squares, 0))
+        return np.where(is_in_range, log_prior, -np.inf), self._matrices(squares, below)
 
     def from_scores(self, scores: Array) -> Array:
-        diagonal, rest = np.split(scores, [len(self.df)], axis=1)
-        return self._matrices(special.chdtri(self.df, special.ndtr(-diagonal)), rest)
-
-
-def is_discrete(prior: Any) -> bool:
-    """By its class: the logpmf of a transformed continuous variable recurses without end."""
-    kinds = {kind.__name__ for kind in type(prior).__mro__}
-    return bool(kinds & {"DiscreteDistribution", "rv_discrete", "rv_discrete_frozen"})
-
-
-class _Classic:
-    """One of SciPy's newer random variables, under the names of a frozen distribution."""
-
-    def __init__(self, variable: Any) -> None:
-        self.variable, self.support = variable, variable.support
-        self.ppf, self.isf, self.logpdf = variable.icdf, variable.iccdf, variable.logpdf
-        self.logpmf = variable.logpmf if is_discrete(variable) else None
-
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
-        return self.variable.sample(size[0], rng=random_state)
-
-
-def _require_unit_mass(prior: Any, name: str) -> None:
-    """The density must be the slope of the distribution function, and vanish where that ends."""
-    levels = np.reshape([0.11, 0.29, 0.47, 0.68, 0.87], (-1, *[1] * np.ndim(prior.ppf(0.5))))
-    with np.errstate(all="ignore"):
-        try:
-            below, above, top = prior.ppf(levels - 1e-3), prior.ppf(levels + 1e-3), prior.ppf(0.999)
-        except (ValueError, RuntimeError):
-            below = above = np.full(levels.shape, np.nan)
-            top = below[0]
-        masses = np.exp(prior.logpdf((below + above) / 2)) * (above - below) / 2e-3
-        stride = (above[-1] - below[0]) / 20
-        steps = np.arange(1, 41).reshape(-1, *levels.shape[1:])
-        beyond = np.nansum(np.exp(prior.logpdf(top + stride * steps)), axis=0) * stride
-        spiky = stride < 1e-9 * abs(top)
-    if not np.all(spiky | (abs(np.median(masses, axis=0) - 1) < 0.02) & (beyond < 0.01)):
-        raise ValueError(
-            f"The density of the prior of {name} does not agree with its quantiles: it is not "
-            "normalised, or it has point masses. Divide it by its integral, or write a point mass "
-            "with an indicator, such as stats.bernoulli."
-        )
-
-
-def _univariate(prior: Any, name: str) -> Bijector:
-    median = np.asarray(prior.ppf(0.5), float)
-    if not np.isfinite(median).all():
-        raise ValueError(f"The prior of {name} has invalid parameters: its median is {median}.")
-    shape = median.shape
-    family = getattr(prior, "dist", prior)
-    if getattr(family, "name", None) == "norm":
-        return _Normal(median.ravel(), np.broadcast_to(prior.std(), shape).ravel(), shape)
-    if getattr(prior, "logpmf", None) and np.all(prior.logpmf(median) > -np.inf):
-        listed = getattr(family, "xk", median)
-        whole = np.all(listed % 1 == 0) and np.all(median % 1 == 0)
-        return (_Integers if whole and not hasattr(family, "xk") else _Quantiles)(prior, shape)
-    if getattr(family, "name", None) in ("vonmises", "vonmises_line"):
-        return _Circular(prior, shape)
-    bijector = _Continuous(prior, shape)
-    _require_unit_mass(prior, name)
-    with np.errstate(all="ignore"):
-        ends = np.array([prior.ppf(1e-9), prior.isf(1e-9)])
-        inside = (ends > bijector.low + 1e-200) & (ends < bijector.high) & (abs(ends) < 1e200)
-    return bijector if inside.all() else _Quantiles(prior, shape)
-
-
-def bijector_of(prior: Any, name: str) -> Bijector:
-    kind = type(prior).__name__
-    if kind == "multivariate_normal_frozen":
-        variances, axes = np.linalg.eigh(prior.cov)
-        try:
-            root = np.linalg.cholesky(prior.cov).T
-        except np.linalg.LinAlgError:
-            root = (axes * np.sqrt(np.maximum(variances, 0))).T
-        return _Normal(prior.mean, root, (prior.dim,))
-    if kind == "multivariate_t_frozen":
-        return _MultivariateT(prior)
-    if kind == "dirichlet_frozen":
-        return _Dirichlet(np.asarray(prior.alpha, float))
-    if kind in ("wishart_frozen", "invwishart_frozen"):
-        return _Wishart(prior, inverse=kind.startswith("inv"))
-    if hasattr(prior, "icdf") and hasattr(prior, "sample"):
-        return _univariate(_Classic(prior), name)
-    if hasattr(prior, "ppf") and not getattr(prior, "numargs", 0):
-        return _univariate(prior, name)
-    raise TypeError(
-        f"The prior of {name} must be a frozen SciPy distribution, such as stats.norm(0, 1), not "
-        f"{kind}. The multivariate ones that work are multivariate_normal, multivariate_t, "
-        "dirichlet, wishart and invwishart; for others, write a PyMC model."
-    )
+        diagonal, below = np.split(scores, [self.order], axis=1)
+        squares = special.chdtri(self.df, special.ndtr(-diagonal))
+        return self._matrices(squares, below)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -10,23 +9,26 @@ from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.base import Prior
-from gposterior._models.bijectors import bijector_of, is_discrete
+from gposterior._models.bijectors import Distribution
+from gposterior._models.scipy_families import bijector_of, is_discrete
 
 
-def _log_density(prior: Any, values: Array) -> Array:
-    kind = type(prior).__name__
-    if kind.startswith(
-        ("dirichlet", "wishart", "invwishart")
-    ):  # These take draws on the last axis.
-        inside = np.maximum(values, 1e-300) if kind.startswith("dirichlet") else values
-        return np.reshape(prior.logpdf(np.moveaxis(inside, 0, -1)), len(values))
-    if kind.startswith("multivariate"):
+def _log_density(prior: Distribution, values: Array) -> Array:
+    family = type(prior).__name__
+    if family.startswith("dirichlet"):
+        values = np.maximum(values, 1e-300)  # SciPy refuses a share that has underflowed to 0.
+    if family.startswith(("dirichlet", "wishart", "invwishart")):
+        draws_last = np.moveaxis(values, 0, -1)
+        return np.reshape(prior.logpdf(draws_last), len(values))
+    if family.startswith("multivariate"):
         return np.reshape(prior.logpdf(values), len(values))
-    return prior.logpmf(values) if is_discrete(prior) else prior.logpdf(values)
+    if is_discrete(prior):
+        return prior.logpmf(values)
+    return prior.logpdf(values)
 
 
 class ScipyPrior(Prior):
-    def __init__(self, prior: Any) -> None:
+    def __init__(self, prior: Distribution | Mapping[str, Distribution]) -> None:
         self.is_dict = isinstance(prior, Mapping)
         parts = prior if self.is_dict else {"theta": prior}
         if wrong := [name for name in parts if not isinstance(name, str)]:
@@ -40,23 +42,21 @@ class ScipyPrior(Prior):
     @cached_property
     def _disagreeing(self) -> list[str]:
         draws = self.draw(agreement.DRAWS, np.random.default_rng(0))
-        return (
-            agreement.disagreeing(
-                lambda x: self.evaluate(x)[0], self.columns, draws[np.isfinite(draws).all(axis=1)]
-            )
-            if draws.size
-            else []
-        )
+        if not draws.size:
+            return []
+        finite = draws[np.isfinite(draws).all(axis=1)]
+        return agreement.disagreeing(lambda points: self.evaluate(points)[0], self.columns, finite)
 
     def has_exact_draws(self) -> bool:
         return not self._disagreeing
 
     def diagnostics(self) -> list[Diagnostic]:
-        return [diagnostic("prior_disagrees", names=self._disagreeing)] * bool(self._disagreeing)
+        if not self._disagreeing:
+            return []
+        return [diagnostic("prior_disagrees", names=self._disagreeing)]
 
     def log_densities(self, values: Values) -> dict[str, Array]:
-        found = named(values).items()
-        return {name: _log_density(self.parts[name], x) for name, x in found}
+        return {name: _log_density(self.parts[name], x) for name, x in named(values).items()}
 
     @property
     def discrete(self) -> Array:
@@ -72,7 +72,8 @@ class ScipyPrior(Prior):
         return np.hstack([np.empty((size, 0)), *draws])
 
     def evaluate(self, points: Array) -> tuple[Array, Values]:
-        total, values = np.zeros(len(points)), {}
+        total = np.zeros(len(points))
+        values = {}
         with np.errstate(all="ignore"):
             for name, bijector in self.bijectors.items():
                 log_prior, values[name] = bijector.evaluate(points[:, self.columns[name]])
@@ -81,9 +82,8 @@ class ScipyPrior(Prior):
 
     def from_scores(self, scores: Array) -> Values:
         with np.errstate(all="ignore"):
-            return self._values(
-                {
-                    k: bijector.from_scores(scores[:, self.columns[k]])
-                    for k, bijector in self.bijectors.items()
-                }
-            )
+            values = {
+                name: bijector.from_scores(scores[:, self.columns[name]])
+                for name, bijector in self.bijectors.items()
+            }
+        return self._values(values)
