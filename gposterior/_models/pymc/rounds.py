@@ -1,7 +1,7 @@
 """How the entries of a model's terms add up to one loss for each round."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,8 +9,7 @@ import pytensor.tensor as pt
 from gposterior._core.types import Array
 from gposterior._models.pymc.compiler.by_row import ByRow
 from gposterior._models.pymc.rewrite import RowSlicer
-
-Variable = Any
+from gposterior._models.pymc.symbolic import Shape, Variable
 
 
 class Term(NamedTuple):
@@ -22,14 +21,21 @@ class Term(NamedTuple):
     """Where it was observed, if it has missing values."""
     distribution: Variable | None
     value: Variable | None
+    """The random variable and its observations. A Potential has neither."""
 
 
 class Rounds:
+    """The terms' losses on the rounds from `start` up to `stop`.
+
+    If the terms are aligned, a round is one row of each. Otherwise their rows are laid end to end.
+    `inputs` are the parameters, and `holders` the data.
+    """
+
     def __init__(
         self,
         terms: Sequence[Term],
         is_aligned: bool,
-        inputs: dict[Variable, tuple[int, ...]],
+        inputs: dict[Variable, Shape],
         holders: Sequence[Variable],
     ) -> None:
         self.terms = terms
@@ -43,11 +49,15 @@ class Rounds:
     def total(self, entries: Sequence[Variable]) -> Variable:
         """From an array in the shape of each term to one number for each round."""
         by_row = []
-        for term, x in zip(self.terms, entries, strict=True):
-            if term.mask is not None:
-                x = pt.set_subtensor(pt.zeros(term.mask.shape)[np.nonzero(term.mask)], x)
-            by_row.append(x.sum(axis=tuple(range(1, x.ndim))) if x.ndim > 1 else pt.atleast_1d(x))
-        return pt.add(*by_row) if self.is_aligned else pt.concatenate(by_row)
+        for term, array in zip(self.terms, entries, strict=True):
+            if term.mask is not None:  # A missing entry adds nothing.
+                array = pt.set_subtensor(pt.zeros(term.mask.shape)[np.nonzero(term.mask)], array)
+            if array.ndim > 1:
+                array = array.sum(axis=tuple(range(1, array.ndim)))
+            by_row.append(pt.atleast_1d(array))
+        if self.is_aligned:
+            return pt.add(*by_row)
+        return pt.concatenate(by_row)
 
     def sliced(self, graphs: Sequence[Variable]) -> list[Variable]:
         """The span of rows of each, along its first axis."""
@@ -55,4 +65,6 @@ class Rounds:
         return [slicer.rows(x, 0) for x in graphs]
 
     def loss(self, entries: Sequence[Variable]) -> ByRow:
-        return ByRow(self.inputs, self.others, *self.sliced([self.total(entries)]))
+        """From each term's losses, in the shape of that term."""
+        (by_round,) = self.sliced([self.total(entries)])
+        return ByRow(self.inputs, self.others, by_round)

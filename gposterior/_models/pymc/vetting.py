@@ -1,29 +1,30 @@
 """What a PyMC model may hold, and the refusal of the rest by name."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pytensor.graph.traversal import ancestors
 
-Variable = Any
+from gposterior._models.pymc.symbolic import Model, Op, Variable, operation_classes, operation_name
+
 POINT_MASS = (
     "its prior puts mass on single values, which a density cannot show. Write that with an "
     "indicator, as in pm.Bernoulli('on', 0.5) * pm.Normal('slab'), or with pm.math.clip in a "
     "pm.Deterministic. A fixed value is a plain number."
 )
 FLAT = ("FlatRV", "HalfFlatRV")
-_HAVE_POINT_MASSES = ("DiracDeltaRV", "CensoredRV", "_HurdleRV", "HurdleRV")
+_HAVE_POINT_MASSES = ("DiracDeltaRV", "CensoredRV", "_HurdleRV")
 
 
-def operations_of(variables: Sequence[Variable], blockers: Sequence[Variable] = ()) -> list[Any]:
+def operations_of(variables: Sequence[Variable], blockers: Sequence[Variable] = ()) -> list[Op]:
+    """All that compute the variables, from the blockers on."""
     return [x.owner.op for x in ancestors(variables, blockers) if x.owner and x not in blockers]
 
 
-def is_random(op: Any) -> bool:
-    return any(cls.__name__ == "RNGConsumerOp" for cls in type(op).__mro__)
+def is_random(op: Op) -> bool:
+    return "RNGConsumerOp" in operation_classes(op)
 
 
-def loss_terms(model: Any, names: Sequence[str] | None) -> list[Variable]:
+def loss_terms(model: Model, names: Sequence[str] | None) -> list[Variable]:
     """The observed variables and Potentials that make up the loss."""
     candidates = {x.name: x for x in (*model.observed_RVs, *model.potentials)}
     if names is None:
@@ -42,6 +43,7 @@ def loss_terms(model: Any, names: Sequence[str] | None) -> list[Variable]:
         )
     terms = []
     for name in names:
+        # PyMC renames a variable that has missing values.
         term = candidates.get(name, candidates.get(f"{name}_observed"))
         if term is None:
             raise ValueError(
@@ -54,31 +56,30 @@ def loss_terms(model: Any, names: Sequence[str] | None) -> list[Variable]:
     return terms
 
 
-def refuse_unhandled(model: Any) -> None:
-    basic = model.basic_RVs
-    for variable in (*basic, *model.potentials, *model.deterministics):
-        if reason := _reason(model, variable, [x for x in basic if x is not variable]):
+def refuse_unhandled(model: Model) -> None:
+    for variable in (*model.basic_RVs, *model.potentials, *model.deterministics):
+        if reason := _why_unhandled(model, variable):
             raise ValueError(f"gposterior cannot use {variable.name!r}: {reason}")
 
 
-def _reason(model: Any, variable: Variable, others: list[Variable]) -> str | None:
-    op: Any = variable.owner.op if variable.owner else None
-    kind = type(op).__name__
+def _why_unhandled(model: Model, variable: Variable) -> str | None:
+    family = operation_name(variable)
+    is_free = variable in model.free_RVs
     roots = [variable, model.rvs_to_values.get(variable, variable)]
-    operations = operations_of(roots, others)
+    operations = operations_of(roots, blockers=[x for x in model.basic_RVs if x is not variable])
+    names = {operation_name(op) for op in operations}
+
     if "XTensor" in type(variable.type).__name__:
         return "variables of pymc.dims are not handled. Use pm.Normal(..., dims=...) and the like."
-    is_real = variable in model.free_RVs and variable.dtype.startswith("float")
-    if is_real and any(type(inner).__name__ in _HAVE_POINT_MASSES for inner in operations):
+    if is_free and variable.dtype.startswith("float") and names.intersection(_HAVE_POINT_MASSES):
         return POINT_MASS
-    is_flat = [type(inner).__name__ in FLAT for inner in operations]
-    if any(is_flat) and not (kind in FLAT and variable in model.free_RVs):
+    if names.intersection(FLAT) and not (is_free and family in FLAT):
         return "a Flat distribution inside another is improper. Use a wide proper one."
-    if any("Minibatch" in type(inner).__name__ for inner in operations):
+    if any("Minibatch" in name for name in names):
         return "Minibatch and total_size make the loss random or scaled. Use the full data."
-    if "Simulator" in kind or any(c.__name__ == "SimulatorRV" for c in type(op).__mro__):
+    if "Simulator" in family or "SimulatorRV" in operation_classes(variable):
         return "a Simulator makes the loss random. Write the loss as a pm.Potential."
-    if kind == "PartialObservedRV" and op.ndim_supp:
+    if family == "PartialObservedRV" and variable.owner.op.ndim_supp:
         return (
             "missing values inside a multivariate observation are not handled. Drop those rows, "
             "or observe their marginal distribution."

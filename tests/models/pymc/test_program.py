@@ -8,15 +8,19 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pytensor.graph.traversal import ancestors
 from scipy import stats
 
 import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.base import LossModel
 from gposterior._models.problem import as_loss_model
-from gposterior._models.pymc.compiler import formula, program
-from gposterior._models.pymc.compiler.batched import PYTHON
-from gposterior._models.pymc.compiler.ufuncs import in_numpy
+from gposterior._models.pymc.compiler import formula, program, translation
+from gposterior._models.pymc.compiler.batched import PYTHON, Batched
+from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
+from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
+from gposterior._models.pymc.robust.power import FAMILIES
+from gposterior._models.pymc.symbolic import operation_name
 
 RNG = np.random.default_rng(0)
 X, GROUP = RNG.normal(size=(9, 2)), np.arange(9) % 3
@@ -28,6 +32,7 @@ OUTCOMES = {
     "Laplace": lambda m, s: {"mu": pm.math.tanh(m), "b": s, "observed": REAL},
     "Cauchy": lambda m, s: {"alpha": pm.math.sin(m), "beta": s, "observed": REAL},
     "Gamma": lambda m, s: {"alpha": s, "beta": s / exp(m), "observed": abs(REAL)},
+    "Exponential": lambda m, s: {"lam": s * exp(m), "observed": abs(REAL)},
     "Weibull": lambda m, s: {"alpha": s, "beta": exp(m), "observed": abs(REAL)},
     "LogNormal": lambda m, s: {"mu": m, "sigma": s, "observed": abs(REAL)},
     "Beta": lambda m, s: {"mu": sigmoid(m), "nu": s, "observed": (COUNT + 1) / 9},
@@ -56,6 +61,107 @@ def test_a_family_with_a_linear_predictor_and_effects(family):
     want = np.array([logp({k: np.array(x[i]) for k, x in values.items()}) for i in range(37)]).T
     assert ours.graph.by_round.log_loss.fused
     assert_allclose(ours.losses(values, 2, 9), -want[2:], 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("family", [x for x in FAMILIES if x != "Categorical"])
+def test_a_density_power_loss_has_a_program(family):
+    with pm.Model() as model:
+        mean = pm.Data("x", X) @ pm.Normal("beta", shape=2)
+        getattr(pm, family)("y", **OUTCOMES[family](mean, pm.HalfNormal("s")))
+    assert as_loss_model(model).graph.loss(0.5).by_row.fused
+
+
+OPERATORS = {
+    "Add": lambda x, y: x + y,
+    "Sub": lambda x, y: x - y,
+    "Mul": lambda x, y: x * y,
+    "TrueDiv": lambda x, y: x / y,
+    "Neg": lambda x, y: -x,
+    "Minimum": pt.minimum,
+    "Maximum": pt.maximum,
+    "AND": lambda x, y: (x > 0) & (y > 1),
+    "OR": lambda x, y: (x > 0) | (y > 1),
+    "Invert": lambda x, y: ~pt.isnan(pt.sqrt(x)),
+    "LT": pt.lt,
+    "LE": pt.le,
+    "GT": pt.gt,
+    "GE": pt.ge,
+    "EQ": lambda x, y: pt.eq(pt.floor(x), pt.floor(y)),
+    "NEQ": lambda x, y: pt.neq(pt.floor(x), pt.floor(y)),
+    "Switch": lambda x, y: pt.switch(x > 0, x, y),
+    "Clip": lambda x, y: pt.clip(x, -0.5, y),
+    "Abs": lambda x, y: abs(x),
+    "Sign": lambda x, y: pt.sign(x),
+    "Floor": lambda x, y: pt.floor(x),
+    "Sqr": lambda x, y: pt.sqr(x),
+    "Sqrt": lambda x, y: pt.sqrt(y),
+    "Reciprocal": lambda x, y: pt.reciprocal(x),
+    "Pow": lambda x, y: y**x,
+    "Exp": lambda x, y: pt.exp(x),
+    "Expm1": lambda x, y: pt.expm1(x),
+    "Log": lambda x, y: pt.log(y),
+    "Log1p": lambda x, y: pt.log1p(y),
+    "Softplus": lambda x, y: pt.softplus(x),
+    "Sigmoid": lambda x, y: pt.sigmoid(x),
+    "GammaLn": lambda x, y: pt.gammaln(x),
+    "Tanh": lambda x, y: pt.tanh(x),
+    "Sin": lambda x, y: pt.sin(x),
+    "Cos": lambda x, y: pt.cos(x),
+    "Erf": lambda x, y: pt.erf(x),
+    "Erfc": lambda x, y: pt.erfc(x),
+    "IsNan": lambda x, y: pt.isnan(pt.sqrt(x)),
+    "IsInf": lambda x, y: pt.isinf(1 / pt.floor(x)),
+    "Identity": lambda x, y: pt.identity(x),
+    "Second": pt.second,
+    "Cast": lambda x, y: (x > 0).astype("int64"),
+}
+"""A use of each scalar operator through PyTensor's public functions, on any x and a positive y."""
+
+
+def test_every_operator_of_the_compiler_has_a_case():
+    assert set(OPERATORS) == {*translation.DIRECT, *translation.COMPOSED, *translation.COPYING}
+
+
+def assert_has_a_program_with_pytensors_values(function):
+    """Returns the graph of `function`."""
+    theta, data, (start, stop) = pt.dscalar(), pt.dvector(), pt.lscalars(2)
+    output = function(theta + data[start:stop], abs(theta - data[start:stop]))
+    by_row = ByRow({theta: ()}, [data, start, stop], output)
+    assert by_row.fused
+    nodes = np.linspace(-2, 2, 7)
+    losses = OnRows(by_row, [nodes[0]], [REAL], len(REAL)).at([nodes], fast=False)(2, 9)
+    reference = pytensor.function([theta, data, start, stop], output, mode=PYTHON)
+    with np.errstate(all="ignore"):
+        expected = np.array([reference(x, REAL, 2, 9) for x in nodes], float).T
+    assert_allclose(losses, expected, rtol=1e-11, atol=1e-13)
+    return output
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_an_operator_has_a_program_under_its_name(name):
+    output = assert_has_a_program_with_pytensors_values(OPERATORS[name])
+    assert name in {operation_name(x, inner=True) for x in ancestors([output])}
+
+
+def test_logaddexp_has_a_program():
+    """It is an operation of its own in PyTensor 3, and is written in terms of others before."""
+    assert_has_a_program_with_pytensors_values(pt.logaddexp)
+
+
+@pytest.mark.parametrize("order", [(False, True), (True, False)])
+def test_a_graph_that_runs_badly_in_numpy_is_compiled_once(order, monkeypatch):
+    compiled = []
+
+    def compiled_route(self):
+        compiled.append(self)
+        return lambda arrays, others, width: np.ones((len(arrays[0]), width))
+
+    monkeypatch.setattr(Batched, "_compiled_route", compiled_route)
+    theta = pt.dvector()
+    batched = Batched({theta: (3,)}, [], [pt.linalg.expm(pt.diag(theta)).sum()])
+    for fast in order:
+        assert_array_equal(batched([np.zeros((2, 3))], [], 1, fast=fast), 1)
+    assert compiled == [batched]
 
 
 @pytest.mark.parametrize("nodes", [3, 1100])
@@ -88,10 +194,22 @@ def test_totals_name_a_row_that_is_nan_at_every_node():
 
 
 IN_NUMPY = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative,
-    "min": np.minimum, "max": np.maximum, "lt": np.less, "le": np.less_equal, "eq": np.equal,
-    "neq": np.not_equal, "switch": np.where, "abs": np.abs, "sqrt": np.sqrt, "floor": np.floor,
-}  # fmt: skip
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "min": np.minimum,
+    "max": np.maximum,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "neq": np.not_equal,
+    "switch": np.where,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+}
 
 
 @pytest.mark.parametrize("op", formula.ARITHMETIC)
@@ -120,13 +238,13 @@ def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
 def test_a_graph_run_as_numpy_calls():
     x, counts = pt.matrix(), pt.lvector()
     outputs = [pt.add(x[:, 0], pt.exp(x).sum(axis=1), pt.log(counts)), x.T > 0, x]
-    run = in_numpy(pytensor.function([x, counts], outputs, mode=PYTHON))
+    run = as_numpy_calls(pytensor.function([x, counts], outputs, mode=PYTHON))
     total, signs, same = run(X, COUNT + 1)
     assert_allclose(total, X[:, 0] + np.exp(X).sum(axis=1) + np.log(COUNT + 1))
     assert_array_equal(signs, X.T > 0)
     assert_array_equal(same, X)
     assert not np.shares_memory(same, X)
-    assert not in_numpy(pytensor.function([x], [x + pytensor.shared(1.0)], mode=PYTHON))
+    assert not as_numpy_calls(pytensor.function([x], [x + pytensor.shared(1.0)], mode=PYTHON))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ and it stands in where compiling fails.
 import math
 import threading
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -21,52 +22,112 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.ufuncs import in_numpy
+from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
+from gposterior._models.pymc.symbolic import (
+    Apply,
+    CompiledFunction,
+    Shape,
+    Variable,
+    operation_name,
+)
 
-Variable = Any
-Route = Callable[[Sequence[Array], Sequence[Array], int], Array]
+Route: TypeAlias = Callable[[Sequence[Array], Sequence[Array], int], Array]
+"""From the parameters at N points, the other arguments and a width, to an (N, width) array."""
 PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
 LOCK = threading.RLock()
 """Held while PyTensor compiles, or runs a function that keeps its arguments in shared storage."""
-OBJECT_MODE = "Numba will use object mode to run (?!.*Subtensor)"
+_OBJECT_MODE = "Numba will use object mode to run (?!.*Subtensor)"
 """PyTensor's warning that compiled code will call Python, which may raise or be unsafe on threads.
 NumPy's own indexing does neither."""
-_CALL_CELLS = 2**17
+_CELLS_IN_A_CALL = 2**17
 
 
-def flat(variables: Sequence[Variable]) -> Variable:
-    parts = [(x if x.ndim == 1 else x.ravel()).astype("float64") for x in variables]
-    return parts[0] if len(parts) == 1 else pt.concatenate([*parts] or [pt.zeros(0)])
+@contextmanager
+def compiling(*, refuse_object_mode: bool = False) -> Iterator[None]:
+    """Hold the lock, and silence PyTensor's notes on its own rewrites."""
+    with LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if refuse_object_mode:
+            warnings.filterwarnings("error", _OBJECT_MODE)
+        yield
 
 
-def drawing_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
-    function = compile_function(inputs, outputs, mode=PYTHON, on_unused_input="ignore")
+def python_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
+    return compile_function(inputs, outputs, mode=PYTHON, on_unused_input="ignore")
+
+
+def numba_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
+    return compile_function(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+
+
+def drawing_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
+    function = python_function(inputs, outputs)
     # PyTensor leaves writeable views of constants that it has frozen, which SciPy cannot broadcast.
-    for x in function.maker.fgraph.variables:
-        if isinstance(x, pt.TensorConstant):
-            x.data.setflags(write=False)
+    for variable in function.maker.fgraph.variables:
+        if isinstance(variable, pt.TensorConstant):
+            variable.data.setflags(write=False)
     return function
 
 
-def loops_over_entries(node: Any) -> bool:
-    """Whether it is elementwise and has no NumPy function, so that Python computes each entry."""
-    scalar = getattr(node.op, "scalar_op", None) if type(node.op).__name__ == "Elemwise" else None
-    is_copy = type(scalar).__name__ in ("Cast", "Identity")
-    return scalar is not None and not is_copy and not getattr(scalar, "nfunc_spec", None)
+def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
+    """A copy with the rewrites that keep, say, log(sum(exp(x))) from underflowing."""
+    outputs = [x if x.owner else x.copy() for x in outputs]  # `clone` would replace a bare input.
+    _, copies = pytensor.graph.basic.clone([], outputs, copy_inputs=False, copy_orphans=False)
+    return rewrite_graph(copies, include=("canonicalize", "stabilize"), clone=False)
 
 
-def _runs_well_in_numpy(output: Variable, batched: list[Variable]) -> bool:
-    varying = set(batched)
+def descendants(sources: Sequence[Variable], output: Variable) -> set[Variable]:
+    """The sources, and all that depends on them in the graph of `output`."""
+    reached = set(sources)
     for node in toposort([output]):
-        if varying.intersection(node.inputs):
-            varying.update(node.outputs)
-            kind, core = type(node.op).__name__, getattr(node.op, "core_op", None)
-            loops_over_nodes = kind == "Scan" or (
-                core and not getattr(node.op, "gufunc_spec", None)
-            )
-            if loops_over_nodes or loops_over_entries(node):
-                return False
-    return True
+        if reached.intersection(node.inputs):
+            reached.update(node.outputs)
+    return reached
+
+
+def pieces_of_a_vector(shapes: dict[Variable, Shape]) -> tuple[Variable, dict[Variable, Variable]]:
+    """A new vector of floats that holds all the variables, and each one's piece, in its shape."""
+    vector = pt.tensor(dtype="float64", shape=(sum(map(math.prod, shapes.values())),))
+    pieces = {}
+    start = 0
+    for variable, shape in shapes.items():
+        stop = start + math.prod(shape)
+        pieces[variable] = vector[start:stop].reshape(shape) if shape else vector[start]
+        start = stop
+    return vector, pieces
+
+
+def _joined(variables: Sequence[Variable]) -> Variable:
+    parts = [(x if x.ndim == 1 else x.ravel()).astype("float64") for x in variables]
+    if len(parts) == 1:
+        return parts[0]
+    return pt.concatenate(parts or [pt.zeros(0)])
+
+
+def loops_over_entries(node: Apply) -> bool:
+    """Whether it is elementwise and has no NumPy function, so that Python computes each entry."""
+    if operation_name(node) != "Elemwise":
+        return False
+    is_copy = operation_name(node, inner=True) in ("Cast", "Identity")
+    return not is_copy and not getattr(node.op.scalar_op, "nfunc_spec", None)
+
+
+def _loops_over_points(node: Apply) -> bool:
+    """Whether Python runs it once for each point, or for each step of a recursion."""
+    if operation_name(node) == "Scan":
+        return True
+    return hasattr(node.op, "core_op") and not getattr(node.op, "gufunc_spec", None)
+
+
+def _runs_well_in_numpy(output: Variable, batched_inputs: Sequence[Variable]) -> bool:
+    varying = descendants(batched_inputs, output)
+    nodes = {x.owner for x in varying if x.owner}
+    return not any(_loops_over_points(x) or loops_over_entries(x) for x in nodes)
+
+
+def _point_count(arrays: Sequence[Array]) -> int:
+    """A graph with no parameters is evaluated once."""
+    return len(arrays[0]) if arrays else 1
 
 
 def _or_nan(route: Route, arrays: list[Array], others: Sequence[Array], width: int) -> Array:
@@ -74,136 +135,148 @@ def _or_nan(route: Route, arrays: list[Array], others: Sequence[Array], width: i
     try:
         return route(arrays, others, width)
     except np.linalg.LinAlgError:
-        if not arrays or (size := len(arrays[0])) == 1:
+        size = _point_count(arrays)
+        if size == 1:
             return np.full((1, width), np.nan)
-    halves = [x[: size // 2] for x in arrays], [x[size // 2 :] for x in arrays]
-    return np.vstack([_or_nan(route, half, others, width) for half in halves])
+    first_half = _or_nan(route, [x[: size // 2] for x in arrays], others, width)
+    second_half = _or_nan(route, [x[size // 2 :] for x in arrays], others, width)
+    return np.vstack([first_half, second_half])
 
 
 class Batched:
-    """`outputs`, flattened and joined, at each row of the arrays given for `inputs`."""
+    """`outputs`, flattened and joined, at each row of the arrays given for `inputs`.
+
+    `others` are the same at every point. `in_numpy` rules out the compiled route, which does not
+    check indices, unless a call asks for it with `fast`.
+    """
 
     def __init__(
         self,
-        inputs: dict[Variable, tuple[int, ...]],
+        inputs: dict[Variable, Shape],
         others: Sequence[Variable],
         outputs: Sequence[Variable],
         in_numpy: bool = False,
     ) -> None:
-        """`in_numpy` rules out the compiled route, which does not check indices."""
-        self.inputs, self.outputs, self.in_numpy = inputs, outputs, in_numpy
+        self.inputs = inputs
+        self.outputs = outputs
+        self.in_numpy = in_numpy
         needed = set(ancestors(outputs))
-        self.used = [i for i, other in enumerate(others) if other in needed]
-        self.others = [others[i] for i in self.used]
-        self.routes: dict[bool, Route] = {}
+        self._positions_of_others = [i for i, other in enumerate(others) if other in needed]
+        self._others = [others[i] for i in self._positions_of_others]
+        self._routes: dict[bool, Route] = {}
+        """By the value of `fast`."""
+        self._compiled: Route | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "routes": {}}
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_routes": {}, "_compiled": None}
 
     def __call__(
         self, arrays: Sequence[Array], others: Sequence[Array], width: int, *, fast: bool = False
     ) -> Array:
         """Shape (N, width). With `fast`, compiling is taken to be worth its seconds."""
-        route = self.routes.get(fast) or self._prepare(fast)
-        size, step = len(arrays[0]) if arrays else 1, max(_CALL_CELLS // max(width, 1), 1)
-        out, others = np.empty((size, width), order="F"), [others[i] for i in self.used]
+        route = self._routes.get(fast) or self._prepare(fast)
+        others = [others[i] for i in self._positions_of_others]
+        size = _point_count(arrays)
+        step = max(_CELLS_IN_A_CALL // max(width, 1), 1)
+        out = np.empty((size, width), order="F")
         with np.errstate(all="ignore"):
-            for at in range(0, size, step):
-                out[at : at + step] = _or_nan(
-                    route, [x[at : at + step] for x in arrays], others, width
-                )
+            for start in range(0, size, step):
+                block = [x[start : start + step] for x in arrays]
+                out[start : start + step] = _or_nan(route, block, others, width)
         return out
 
     def _prepare(self, fast: bool) -> Route:
-        with LOCK, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
-            warnings.filterwarnings("error", OBJECT_MODE)
-            if fast not in self.routes:
-                route = (
-                    None if fast and self.inputs else self.plain(only_if_quick=not self.in_numpy)
-                )
-                try:
-                    self.routes[fast] = route or self.compiled()
-                except Exception:  # `jit_fn` is not public, and numba lacks some operations.
-                    self.routes[fast] = self.plain() or self.compiled()
-        return self.routes[fast]
+        with compiling(refuse_object_mode=True):
+            if fast not in self._routes:  # Another thread may have held the lock to do the same.
+                self._routes[fast] = self._choose_route(fast)
+        return self._routes[fast]
 
-    def plain(self, only_if_quick: bool = False) -> Route | None:
-        batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.inputs]
+    def _choose_route(self, fast: bool) -> Route:
+        if fast and self.inputs:
+            return self._compiled_if_possible()
+        if self.in_numpy:
+            return self._plain_route(*self._vectorised())
         try:
-            core = stabilised(self.outputs)
-            outputs = vectorize_graph(core, dict(zip(self.inputs, batched, strict=True)))
-        except Exception:
-            if only_if_quick:
-                return None
-            raise
-        if only_if_quick and not all(_runs_well_in_numpy(x, batched) for x in outputs):
-            return None
-        function = compile_function(
-            [*batched, *self.others], outputs, mode=PYTHON, on_unused_input="ignore"
-        )
-        varies = [new.ndim > old.ndim for new, old in zip(outputs, core, strict=True)]
-        dtypes, quick = [x.dtype for x in batched], in_numpy(function)
-        checked: set[Any] = set()
-        """The shapes that PyTensor has accepted. NumPy would broadcast some that it refuses."""
+            batched_inputs, outputs = self._vectorised()
+        except Exception:  # PyTensor cannot vectorise every operation.
+            return self._compiled_if_possible()
+        if all(_runs_well_in_numpy(x, batched_inputs) for x in outputs):
+            return self._plain_route(batched_inputs, outputs)
+        return self._compiled_if_possible()
+
+    def _compiled_if_possible(self) -> Route:
+        """It is made once, for both values of `fast`."""
+        if self._compiled is None:
+            try:
+                self._compiled = self._compiled_route()
+            except Exception:  # `jit_fn` is not public, and numba lacks some operations.
+                self._compiled = self._plain_route(*self._vectorised())
+        return self._compiled
+
+    def _vectorised(self) -> tuple[list[Variable], list[Variable]]:
+        """New inputs with a first axis of points, and the outputs in terms of them."""
+        batched = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.inputs}
+        return list(batched.values()), vectorize_graph(stabilised(self.outputs), batched)
+
+    def _plain_route(self, batched_inputs: list[Variable], outputs: list[Variable]) -> Route:
+        function = python_function([*batched_inputs, *self._others], outputs)
+        numpy_calls = as_numpy_calls(function)
+        dtypes = [x.dtype for x in batched_inputs]
+        has_point_axis = [
+            new.ndim > old.ndim for new, old in zip(outputs, self.outputs, strict=True)
+        ]
+        # PyTensor sees each set of shapes first, since NumPy would broadcast some that it refuses.
+        accepted_shapes: set[tuple[Shape, ...]] = set()
 
         def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
-            size = len(arrays[0]) if arrays else 1
+            size = _point_count(arrays)
             shapes = (*(x.shape[1:] for x in arrays), *map(np.shape, others))
             arguments = (*map(np.asarray, arrays, dtypes), *others)
-            if quick and shapes in checked:
-                results = quick(*arguments)
+            if numpy_calls and shapes in accepted_shapes:
+                results = numpy_calls(*arguments)
             else:
                 with LOCK:
                     results = function(*arguments)
-                checked.add(shapes)
+                accepted_shapes.add(shapes)
             parts = [
-                x.reshape(size, -1) if varying else np.broadcast_to(x.ravel(), (size, x.size))
-                for x, varying in zip(results, varies, strict=True)
+                x.reshape(size, -1) if varies else np.broadcast_to(x.ravel(), (size, x.size))
+                for x, varies in zip(results, has_point_axis, strict=True)
             ]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
 
         return route
 
-    def compiled(self) -> Route:
-        sizes = [math.prod(shape) for shape in self.inputs.values()]
-        vector, pieces, at = pt.tensor(dtype="float64", shape=(sum(sizes),)), {}, 0
-        for (variable, shape), size in zip(self.inputs.items(), sizes, strict=True):
-            piece = vector[at : at + size].reshape(shape) if shape else vector[at]
-            pieces[variable], at = piece.astype(variable.dtype), at + size
-        output = graph_replace(flat(self.outputs), pieces, strict=False)
-        one = compile_function(
-            [vector, *self.others], [output], mode="NUMBA", on_unused_input="ignore"
-        ).vm.jit_fn
+    def _compiled_route(self) -> Route:
+        point, pieces = pieces_of_a_vector(self.inputs)
+        dimensions = point.type.shape[0]
+        pieces = {variable: piece.astype(variable.dtype) for variable, piece in pieces.items()}
+        output = graph_replace(_joined(self.outputs), pieces, strict=False)
+        at_one_point = numba_function([point, *self._others], [output]).vm.jit_fn
 
         @numba.njit(nogil=True)
-        def loop(points: Array, out: Array, others: Any) -> None:
+        def loop(points: Array, out: Array, others: tuple[Array, ...]) -> None:
             for i in range(len(points)):
-                result = one(points[i], *others)[0]
+                result = at_one_point(points[i], *others)[0]
                 if len(result) != out.shape[1]:
                     raise ValueError("The model's terms do not have the expected length.")
                 for j in range(len(result)):
                     out[i, j] = result[j]
 
+        # It is compiled now, so that a failure comes while the plain route can still stand in.
         matrix = numba.float64[:, ::1]
-        types = [
-            numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C") for x in self.others
+        other_types = [
+            numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C")
+            for x in self._others
         ]
-        loop.compile((matrix, matrix, numba.types.Tuple(types)))
+        loop.compile((matrix, matrix, numba.types.Tuple(other_types)))
 
         def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
-            size = len(arrays[0]) if arrays else 1
-            points, out = np.empty((size, sum(sizes))), np.empty((size, width))
+            size = _point_count(arrays)
+            points = np.empty((size, dimensions))
             if arrays:
                 np.concatenate([x.reshape(size, -1) for x in arrays], axis=1, out=points)
+            out = np.empty((size, width))
             loop(points, out, tuple(others))
             return out
 
         return route
-
-
-def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
-    """A copy with the rewrites that keep, say, log(sum(exp(x))) from underflowing."""
-    outputs = [x if x.owner else x.copy() for x in outputs]  # `clone` would replace a bare input.
-    copies = pytensor.graph.basic.clone([], outputs, copy_inputs=False, copy_orphans=False)[1]
-    return rewrite_graph(copies, include=("canonicalize", "stabilize"), clone=False)

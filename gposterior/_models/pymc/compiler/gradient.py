@@ -1,79 +1,110 @@
-"""The gradient of a model's log prior less a weighted sum of its rows' losses, compiled by
-numba."""
+"""The gradient of a log posterior, compiled by numba.
+
+The log posterior is the model's log prior less a weighted sum of its rows' losses. The weights are
+arguments, so that one compiled function serves every target of the sampler.
+"""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_function
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import graph_replace
 
 from gposterior._core.types import Array
 from gposterior._core.vectors.gradient import Gradient, compile_gradient
-from gposterior._models.pymc.compiler.batched import LOCK, OBJECT_MODE, Batched
+from gposterior._models.pymc.compiler.batched import (
+    Batched,
+    compiling,
+    numba_function,
+    pieces_of_a_vector,
+)
 from gposterior._models.pymc.compiler.by_row import ByRow
+from gposterior._models.pymc.symbolic import Variable
 
-Bind = Callable[[Sequence[Array]], Gradient]
+Bind: TypeAlias = Callable[[Sequence[Array]], Gradient]
+"""It takes the data, and the rows' weights on the log loss. With another loss, it then takes the
+weights on that, and an array of the two ends that it is clipped to and what is subtracted."""
+
+
+def _is_real(variable: Variable) -> bool:
+    return variable.dtype.startswith("float")
 
 
 class Differentiated:
-    """It takes the data and the rows' weights on the log loss. With another loss, it then takes the
-    weights on that, the two ends that it is clipped to, and what is subtracted from it."""
+    """A log posterior, whose gradient is compiled when it is first asked for."""
 
     def __init__(self, prior: Batched, log_loss: ByRow, other: ByRow | None) -> None:
-        self.prior, self.losses = prior, [x.batched for x in (log_loss, other) if x]
-        self.data, self.span = log_loss.others[:-2], log_loss.others[-2:]
+        self.prior = prior
+        self.losses = [log_loss.batched]
+        if other:
+            self.losses.append(other.batched)
+        self.data = log_loss.others[:-2]
+        self.span = log_loss.others[-2:]
         self.compiled: Bind | str | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "compiled": None}
 
     def bind(self) -> Bind | str:
         """Or why it cannot: the model has no gradient, or numba lacks one of its operations."""
         if self.compiled is None:
-            with LOCK, warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # PyTensor's notes on its own rewrites
-                warnings.filterwarnings("error", OBJECT_MODE)
-                try:
-                    self.compiled = self.compiled or self._compile()
-                except Exception as error:
-                    self.compiled = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            with compiling(refuse_object_mode=True):
+                if self.compiled is None:  # Another thread may have held the lock to do the same.
+                    self.compiled = self._compiled_or_reason()
         return self.compiled
 
+    def _compiled_or_reason(self) -> Bind | str:
+        try:
+            return self._compile()
+        except Exception as error:
+            first_line = str(error).partition("\n")[0]
+            return f"{type(error).__name__}: {first_line}"
+
     def _compile(self) -> Bind:
-        sizes = [math.prod(shape) for shape in self.prior.inputs.values()]
-        point, pieces, at = pt.tensor(dtype="float64", shape=(sum(sizes),)), {}, 0
-        for (variable, shape), size in zip(self.prior.inputs.items(), sizes, strict=True):
-            piece = point[at : at + size].reshape(shape) if shape else point[at]
-            is_whole = not variable.dtype.startswith("float")
-            pieces[variable] = (pt.floor(piece) if is_whole else piece).astype(variable.dtype)
-            at += size
+        point, pieces = pieces_of_a_vector(self.prior.inputs)
+        for variable, piece in pieces.items():
+            if not _is_real(variable):
+                piece = pt.floor(piece)
+            pieces[variable] = piece.astype(variable.dtype)
+        log_posterior, weights = self._log_posterior()
+        gradient = self._gradient(log_posterior)
+        outputs = graph_replace([log_posterior, gradient], pieces, strict=False)
+        arguments = [*self.data, *weights]
+        function = numba_function([point, *arguments], outputs)
+        layout = [(x.dtype, x.ndim) for x in arguments]
+        return compile_gradient(function.vm.jit_fn, point.type.shape[0], layout)
+
+    def _log_posterior(self) -> tuple[Variable, list[Variable]]:
+        """Its graph in unconstrained space, and the inputs that follow the data in `Bind`."""
         log_prior, *values = self.prior.outputs
-        raw, clipped, ends = pt.dvectors(3)
-        rows = dict(zip(self.span, (pt.constant(0, dtype="int64"), raw.shape[0]), strict=True))
-        log_loss, *other = graph_replace(
-            [x.outputs[0] for x in self.losses],
-            dict(zip(self.losses[0].inputs, values, strict=True)) | rows,
-            strict=False,
-        )
-        total = raw * log_loss
-        for loss in other:
-            total += clipped * (pt.clip(loss, ends[0], ends[1]) - ends[2])
-        total = rewrite_pregrad((log_prior - total.sum()).astype("float64"))
-        real = [x for x in pieces if x.dtype.startswith("float")]
-        slopes = dict(zip(real, pt.grad(total, real, disconnected_inputs="ignore"), strict=True))
-        slope = pt.concatenate(
-            [
-                slopes[x].ravel() if x in slopes else pt.zeros(n)
-                for x, n in zip(pieces, sizes, strict=True)
-            ]
-        )
-        outputs = graph_replace([total, slope.astype("float64")], pieces, strict=False)
-        inputs = [*self.data, raw, *[clipped, ends] * len(other)]
-        function = compile_function(
-            [point, *inputs], outputs, mode="NUMBA", on_unused_input="ignore"
-        )
-        return compile_gradient(function.vm.jit_fn, sum(sizes), [(x.dtype, x.ndim) for x in inputs])
+        log_loss_weights = pt.dvector()
+        start, stop = self.span
+        replacements = dict(zip(self.losses[0].inputs, values, strict=True))
+        replacements[start] = pt.constant(0, dtype="int64")
+        replacements[stop] = log_loss_weights.shape[0]
+        losses = graph_replace([x.outputs[0] for x in self.losses], replacements, strict=False)
+
+        energy = log_loss_weights * losses[0]
+        weights = [log_loss_weights]
+        if len(losses) > 1:
+            other_weights = pt.dvector()
+            clip = pt.dvector()
+            low, high, offset = clip[0], clip[1], clip[2]
+            energy += other_weights * (pt.clip(losses[1], low, high) - offset)
+            weights += [other_weights, clip]
+        return rewrite_pregrad((log_prior - energy.sum()).astype("float64")), weights
+
+    def _gradient(self, log_posterior: Variable) -> Variable:
+        """As one vector, with zeros for the integer parameters."""
+        real = [x for x in self.prior.inputs if _is_real(x)]
+        gradients = pt.grad(log_posterior, real, disconnected_inputs="ignore")
+        gradient_of = dict(zip(real, gradients, strict=True))
+        parts = []
+        for variable, shape in self.prior.inputs.items():
+            if variable in gradient_of:
+                parts.append(gradient_of[variable].ravel())
+            else:
+                parts.append(pt.zeros(math.prod(shape)))
+        return pt.concatenate(parts).astype("float64")
