@@ -191,7 +191,8 @@ class _NonCentredSearch:
         for result in self.clients[variable]:
             name = operation_name(result, inner=True)
             inputs = result.owner.inputs
-            if name == operation and inputs.count(variable) == 1:
+            # A sum or a product over an axis has the same inner name, and only one input.
+            if name == operation and len(inputs) > 1 and inputs.count(variable) == 1:
                 yield result, [x for x in inputs if x is not variable]
             elif inputs[0] is variable and name.startswith(_SELECTING):
                 yield from self._uses(result, operation)
