@@ -8,13 +8,18 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import gposterior as gpo
 from gposterior._command import engel, report, script
-from gposterior._command.combine import run as combine
+from gposterior._core.console import LINE_WIDTH, paragraph
+from gposterior._forecasts.command import options as combine_options
+from gposterior._forecasts.command import run as combine_command
 from gposterior._methods import METHODS
 from gposterior._methods.strategy import Strategy
+
+_INTERRUPTED = 130
+"""The exit status that shells give to Ctrl-C."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,18 +36,25 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "file", nargs="?", type=Path, metavar="MODEL.py",
+        "file",
+        nargs="?",
+        type=Path,
+        metavar="MODEL.py",
         help="a Python file, which is run, that defines a PyMC model, a Problem, or `classes` to "
         "select among (default: a regression on Engel's data)",
-    )  # fmt: skip
+    )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR",
+        "--out",
+        type=Path,
+        metavar="DIR",
         help="write the table, a figure, NetCDF files and report.html here",
-    )  # fmt: skip
+    )
     parser.add_argument(
-        "--methods", nargs="+", metavar="NAME",
+        "--methods",
+        nargs="+",
+        metavar="NAME",
         help="split by spaces or commas (default: bayes,hedge,chi2,abnormal; for classes, bayes)",
-    )  # fmt: skip
+    )
     parser.add_argument("--seed", type=int, help="make the result repeatable")
     parser.add_argument("--version", action="version", version=f"gposterior {gpo.__version__}")
     return parser
@@ -54,55 +66,76 @@ def _combine_parser() -> argparse.ArgumentParser:
         description="Combine the forecasts in a CSV file, with weights that learn from outcomes.",
         allow_abbrev=False,
     )
-    combine.add_options(parser)
+    combine_options.add_options(parser)
     return parser
 
 
-def _work(file: Path | None, names: list[str], out: Path | None, seed: int | None) -> None:
-    methods = [Strategy.of(name).name for name in names]
-    if file:
-        kind, found = script.read(file)
-    else:
-        kind, found = "problem", engel.problem()
-        report.paragraph(f"{engel.DESCRIPTION} {engel.CREDIT}")
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    if kind == "classes":
-        selections = {
-            name: gpo.select(
-                found, name, loss_range=None if name == "bayes" else "auto", random_seed=seed
-            )
-            for name in methods or ["bayes"]
-        }
-        report.show_selections(selections)
-        if out:
-            report.write_selections(selections, out)
-    else:
-        comparison = gpo.compare(found, *[methods] * bool(methods), random_seed=seed)
-        report.show_comparison(comparison)
-        if out:
-            report.write_comparison(comparison, out)
-            report.write_report(gpo.report(found, random_seed=seed), out)
-    if out:
-        print(f"The files are in {out}.")
+def _model_options(arguments: list[str]) -> argparse.Namespace:
+    options = _parser().parse_args(arguments)
+    words = options.methods or []
+    if not options.file and words and words[-1].endswith(".py"):  # --methods takes all that follows
+        options.file = Path(words.pop())
+    options.methods = " ".join(words).replace(",", " ").split()
+    return options
 
 
-def _show_warnings(caught: Sequence[Any]) -> None:
+def _run_model(options: argparse.Namespace) -> None:
+    methods = [Strategy.of(name).name for name in options.methods]
+    if options.file:
+        subject = script.read(options.file)
+    else:
+        subject = script.Subject(engel.problem())
+        paragraph(f"{engel.DESCRIPTION} {engel.CREDIT}")
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+    work = _select if subject.is_classes else _compare
+    work(subject, methods, options.out, options.seed)
+    if options.out:
+        print(f"The files are in {options.out}.")
+
+
+def _select(
+    subject: script.Subject, methods: list[str], out: Path | None, seed: int | None
+) -> None:
+    selections = {
+        method: gpo.select(
+            subject.value,
+            method,
+            loss_range=None if method == "bayes" else "auto",
+            random_seed=seed,
+        )
+        for method in methods or ["bayes"]
+    }
+    report.show_selections(selections)
+    if out:
+        report.write_selections(selections, out)
+
+
+def _compare(
+    subject: script.Subject, methods: list[str], out: Path | None, seed: int | None
+) -> None:
+    if methods:
+        comparison = gpo.compare(subject.value, methods, random_seed=seed)
+    else:
+        comparison = gpo.compare(subject.value, random_seed=seed)
+    report.show_comparison(comparison)
+    if out:
+        report.write_comparison(comparison, out)
+        report.write_report(gpo.report(subject.value, random_seed=seed), out)
+
+
+def _show_warnings(caught: Sequence[warnings.WarningMessage]) -> None:
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        print(textwrap.fill(f"Warning: {message}", 96), file=sys.stderr)
+        print(textwrap.fill(f"Warning: {message}", LINE_WIDTH), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] == ["combine"]:
         options = _combine_parser().parse_args(arguments[1:])
-        return _guarded(lambda: combine.work(options), None)
-    options = _parser().parse_args(arguments)
-    words = options.methods or []
-    if not options.file and words and words[-1].endswith(".py"):  # --methods takes all that follows
-        options.file = Path(words.pop())
-    names = " ".join(words).replace(",", " ").split()
-    return _guarded(lambda: _work(options.file, names, options.out, options.seed), options.file)
+        return _guarded(lambda: combine_command.run(options), file=None)
+    options = _model_options(arguments)
+    return _guarded(lambda: _run_model(options), options.file)
 
 
 def _guarded(work: Callable[[], None], file: Path | None) -> int:
@@ -116,9 +149,9 @@ def _guarded(work: Callable[[], None], file: Path | None) -> int:
             warnings.simplefilter("always", gpo.ReliabilityWarning)
             work()
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     except Exception as error:
-        print(f"gposterior: {script.blame(error, file)}", file=sys.stderr)
+        print(f"gposterior: {script.one_line(error, file)}", file=sys.stderr)
         return 1
     _show_warnings(caught)
     return 0

@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gposterior._core import arguments
 from gposterior._core.types import Array, Seed
@@ -17,22 +18,28 @@ __all__ = [
 ]
 
 _MOST_CELLS = 500_000_000
+_HADAMARD_ORDER = 64
+_HADAMARD_EXPERTS = 2 * (_HADAMARD_ORDER - 1)
+"""Each row of the matrix but the constant one, with either sign."""
+_EDGE = 0.025
+"""What a good expert gains in each round, on losses of ±1."""
+_TIE = 1e-9
+"""A gap so small, as a share of the range of the mean losses, is the solver's rounding."""
 
 
-def _table_shape(rounds: int, experts: int, least: int) -> tuple[int, int]:
-    shape = (
-        arguments.whole_number(rounds, "rounds", 0),
-        arguments.whole_number(experts, "experts", least),
-    )
-    arguments.whole_number(shape[0] * shape[1], "The size of the table", 0, _MOST_CELLS)
-    return shape
+def _table_shape(rounds: int, experts: int, fewest_experts: int) -> tuple[int, int]:
+    rounds = arguments.whole_number(rounds, "rounds", least=0)
+    experts = arguments.whole_number(experts, "experts", least=fewest_experts)
+    arguments.whole_number(rounds * experts, "The size of the table", least=0, most=_MOST_CELLS)
+    return rounds, experts
 
 
 class _Periodic:
     """A table that repeats its rows and its columns, and makes only the rows that are asked for."""
 
     def __init__(self, period: Array, rounds: int, repeats: int) -> None:
-        self._period, self._repeats = period, repeats
+        self._period = period
+        self._repeats = repeats
         self.shape = (rounds, period.shape[1] * repeats)
 
     def __len__(self) -> int:
@@ -42,8 +49,8 @@ class _Periodic:
         chosen = np.asarray(range(len(self))[rows], int)
         return np.tile(self._period[chosen % len(self._period)], self._repeats)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        _table_shape(*self.shape, least=1)
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        _table_shape(*self.shape, fewest_experts=1)  # The whole may be too large.
         return np.asarray(self[:], dtype)
 
 
@@ -65,11 +72,15 @@ def hadamard(good: int = 16, *, repeats: int = 1, rounds: int = 32768) -> Any:
     """
     from scipy.linalg import hadamard as sylvester
 
-    signs = sylvester(64, float)[1:]
+    good = arguments.whole_number(good, "good", least=0, most=_HADAMARD_EXPERTS)
+    most_repeats = arguments.MAX_NODES // _HADAMARD_EXPERTS
+    repeats = arguments.whole_number(repeats, "repeats", most=most_repeats)
+    rounds = arguments.whole_number(rounds, "rounds", least=0)
+    signs = sylvester(_HADAMARD_ORDER, float)[1:]
     losses = np.vstack([-signs, signs]).T
-    losses[:, : arguments.whole_number(good, "good", 0, 126)] -= 0.025
-    repeats = arguments.whole_number(repeats, "repeats", most=arguments.MAX_NODES // 126)
-    return _Periodic((losses + 1.025) / 2.025, arguments.whole_number(rounds, "rounds", 0), repeats)
+    losses[:, :good] -= _EDGE
+    unit_losses = (losses + (1 + _EDGE)) / (2 + _EDGE)
+    return _Periodic(unit_losses, rounds, repeats)
 
 
 def semi_adversarial(
@@ -90,13 +101,17 @@ def semi_adversarial(
     """
     if setting not in ("stochastic", "semi", "adversarial"):
         raise ValueError(f"setting must be 'stochastic', 'semi' or 'adversarial', not {setting!r}.")
-    losses = np.full(_table_shape(rounds, experts, 2), 0.5 if setting == "stochastic" else 0.6)
+    shape = _table_shape(rounds, experts, fewest_experts=2)
     if setting == "stochastic":
+        losses = np.full(shape, 0.5)
         losses[:, 0] = 0.4
         return losses
-    first, last = (1, 2) if setting == "semi" else (experts // 2, experts)
-    even = np.arange(rounds)[:, None] % 2
-    losses[:, :first], losses[:, first:last] = 1 - even, even
+    taking_turns = 2 if setting == "semi" else experts
+    half = taking_turns // 2
+    parity = np.arange(rounds)[:, None] % 2
+    losses = np.full(shape, 0.6)
+    losses[:, :half] = 1 - parity
+    losses[:, half:taking_turns] = parity
     return losses
 
 
@@ -107,11 +122,9 @@ def fair_coins(*, experts: int = 1024, rounds: int = 10_000, random_seed: Seed =
         >>> gpo.environments.fair_coins(experts=4, rounds=100, random_seed=1).shape
         (100, 4)
     """
-    return (
-        arguments.generator(random_seed)
-        .integers(2, size=_table_shape(rounds, experts, 1))
-        .astype(float)
-    )
+    rng = arguments.generator(random_seed)
+    shape = _table_shape(rounds, experts, fewest_experts=1)
+    return rng.integers(2, size=shape).astype(float)
 
 
 def quantile_lower_bound(eps: float, *, experts: int = 1024, rounds: int = 10_000) -> float:
@@ -121,10 +134,8 @@ def quantile_lower_bound(eps: float, *, experts: int = 1024, rounds: int = 10_00
         >>> round(gpo.environments.quantile_lower_bound(1 / 64), 1)
         101.9
     """
-    experts, rounds = (
-        arguments.whole_number(experts, "experts"),
-        arguments.whole_number(rounds, "rounds"),
-    )
+    experts = arguments.whole_number(experts, "experts")
+    rounds = arguments.whole_number(rounds, "rounds")
     if not 1 / experts <= arguments.positive_number(eps, "eps") < 0.25:
         raise ValueError(f"The bound holds for eps from 1/experts to below 1/4, not for {eps}.")
     return math.sqrt(rounds / 2 * math.log(1 / (4 * eps))) - 2 * math.log(experts) - 2
@@ -154,14 +165,23 @@ def effective_experts(means: Any) -> tuple[int, float]:
             "means must be finite, with a row for each distribution and a column for each expert."
         )
     distinct, copies = np.unique(means, axis=1, return_counts=True)
-    scale, size = np.ptp(distinct) or 1.0, len(means)
+    scale = np.ptp(distinct) or 1.0
+    # The variables of each linear program are the weights of the mixture, and then s.
+    only_s = np.eye(len(means) + 1)[-1]
 
-    def least_gap(own: Array) -> float:
+    def least_gap(expert: Array) -> float:
         """The least s such that, under some mixture, no expert is more than s ahead of this one."""
-        ahead = np.column_stack([(own - distinct.T) / scale, -np.ones(len(copies))])
-        cost = np.eye(size + 1)[-1]
-        return float(linprog(cost, ahead, np.zeros(len(copies)), [1 - cost], [1]).fun)
+        leads = (expert - distinct.T) / scale
+        solution = linprog(
+            only_s,
+            A_ub=np.column_stack([leads, -np.ones(len(leads))]),
+            b_ub=np.zeros(len(leads)),
+            A_eq=[1 - only_s],
+            b_eq=[1],
+        )
+        return float(solution.fun)
 
-    gaps = np.array([least_gap(own) for own in distinct.T])
-    effective = gaps < 1e-9
-    return int(copies[effective].sum()), float(scale * gaps[~effective].min(initial=math.inf))
+    gaps = np.array([least_gap(expert) for expert in distinct.T])
+    is_effective = gaps < _TIE
+    count = int(copies[is_effective].sum())
+    return count, float(scale * gaps[~is_effective].min(initial=math.inf))

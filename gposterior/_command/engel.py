@@ -1,7 +1,6 @@
 """The command's own example: the income and food spending of 235 Belgian households."""
 
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,10 @@ def problem() -> Problem:
         table = pd.read_csv(file)
     prior = {"a": stats.norm(0, 2), "b": stats.norm(0, 2), "sigma": stats.halfnorm(0, 2)}
     data = {name: ((x - x.mean()) / x.std(ddof=0)).to_numpy() for name, x in table.items()}
-    return Problem(prior, _loss, data)
+    return Problem(prior, _negative_log_likelihood, data)
 
 
-def _loss(theta: dict[str, Array], rows: dict[str, Array]) -> Any:
-    z = (rows["foodexp"][:, None] - theta["a"] - theta["b"] * rows["income"][:, None]) / theta[
-        "sigma"
-    ]
+def _negative_log_likelihood(theta: dict[str, Array], rows: dict[str, Array]) -> Array:
+    residuals = rows["foodexp"][:, None] - theta["a"] - theta["b"] * rows["income"][:, None]
+    z = residuals / theta["sigma"]
     return z * z / 2 + np.log(np.sqrt(2 * np.pi) * theta["sigma"])

@@ -1,13 +1,12 @@
 """What the command prints and writes."""
 
 import re
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from gposterior._core.console import FIGURE_DPI, paragraph, write_csv
 from gposterior._core.display import as_text, intervals
 from gposterior._files.result import data_of
 from gposterior._posteriors.draws import plotted
@@ -29,26 +28,20 @@ _SELECTION = (
     "probability is each class's share of one posterior over all of them, and mcse its Monte Carlo "
     "error. Class m starts with prior mass in proportion to 1/m²."
 )
-
-
-def paragraph(words: str) -> None:
-    print(textwrap.fill(words, 96), end="\n\n")
+_TABLE_WIDTH = 80
+_MOST_PLOTTED = 100
+_LEAST_WRITTEN_PROBABILITY = 0.01
+_LONGEST_LABEL = 60
+_MOST_LIKELIHOOD_ROUNDS = 50_000
 
 
 def show_comparison(result: Comparison) -> None:
     print(result, end="\n\n")
-    if len(summary := result.summary(_main_variables(next(iter(result.values())).posterior))):
-        print(
-            as_text(
-                intervals(
-                    summary.swaplevel().loc[summary.index.unique(1)].rename_axis([None, None])
-                ),
-                80,
-            ),
-            end="\n\n",
-        )
-    is_density = next(iter(data_of(result).values())).is_density.get()
-    paragraph(_SCORES * is_density + _REGRET)
+    summary = result.summary(_main_variables(_first_posterior(result)))
+    if len(summary):
+        by_parameter = summary.swaplevel().loc[summary.index.unique(1)].rename_axis([None, None])
+        print(as_text(intervals(by_parameter), _TABLE_WIDTH), end="\n\n")
+    paragraph(_SCORES + _REGRET if _has_log_scores(result) else _REGRET)
 
 
 def show_selections(results: Mapping[str, Selection]) -> None:
@@ -59,9 +52,10 @@ def show_selections(results: Mapping[str, Selection]) -> None:
 
 def write_comparison(result: Comparison, folder: Path) -> None:
     write_csv(result.table, folder / "table.csv")
-    result.plot(_plotted(next(iter(result.values())).posterior)).savefig(
-        folder / "comparison.png", dpi=150
-    )
+    posterior = _first_posterior(result)
+    parameters = posterior.summary(_main_variables(posterior)).index
+    figure = result.plot(list(parameters[:_MOST_PLOTTED]))
+    figure.savefig(folder / "comparison.png", dpi=FIGURE_DPI)
     for label, run in result.items():
         _write_netcdf(run.posterior, folder / f"{label}.nc")
 
@@ -73,40 +67,47 @@ def write_report(result: Report, folder: Path) -> None:
 
 
 def write_selections(results: Mapping[str, Selection], folder: Path) -> None:
-    write_csv(
-        pd.concat({k: x.table for k, x in results.items()}, names=["method"]), folder / "table.csv"
-    )
+    tables = {method: result.table for method, result in results.items()}
+    write_csv(pd.concat(tables, names=["method"]), folder / "table.csv")
     for method, result in results.items():
-        result.plot().savefig(
-            folder / (f"selection-{method}.png" if len(results) > 1 else "selection.png"), dpi=150
-        )
-        for m, (label, share) in enumerate(result.probabilities.items(), 1):
-            if share >= 0.01:
-                name = "" if label == m else "-" + re.sub(r"\W+", "_", str(label))[:60]
-                _write_netcdf(result.posterior(label), folder / f"{method}-{m}{name}.nc")
+        figure_name = f"selection-{method}.png" if len(results) > 1 else "selection.png"
+        result.plot().savefig(folder / figure_name, dpi=FIGURE_DPI)
+        for m, (label, probability) in enumerate(result.probabilities.items(), 1):
+            if probability >= _LEAST_WRITTEN_PROBABILITY:
+                path = folder / f"{method}-{_class_name(m, label)}.nc"
+                _write_netcdf(result.posterior(label), path)
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """A spreadsheet would run a label that starts like a formula, so it gets an apostrophe."""
+def _class_name(m: int, label: Hashable) -> str:
+    """For a file name: the number of the class, and its label if that says more."""
+    if label == m:
+        return str(m)
+    safe_label = re.sub(r"\W+", "_", str(label))
+    return f"{m}-{safe_label[:_LONGEST_LABEL]}"
 
-    def as_plain_text(label: Any) -> Any:
-        is_formula = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{label}" if is_formula else label
 
-    table.rename(index=as_plain_text).to_csv(path)
+def _first_posterior(result: Comparison) -> Posterior:
+    return next(iter(result.values())).posterior
+
+
+def _write_netcdf(posterior: Posterior, path: Path) -> None:
+    with_likelihood = _rounds(posterior) <= _MOST_LIKELIHOOD_ROUNDS
+    if not with_likelihood:
+        print(f"{path.name} leaves out the log-likelihood, which would be too large.")
+    posterior.to_arviz(log_likelihood=with_likelihood).to_netcdf(str(path))
+
+
+# These three are all that the command needs to know beyond the public interface.
 
 
 def _main_variables(posterior: Posterior) -> list[str]:
     return plotted(posterior.nodes.values, data_of(posterior).layout)
 
 
-def _plotted(posterior: Posterior) -> list[str]:
-    """As many parameters as a plot holds."""
-    return list(posterior.summary(_main_variables(posterior)).index[:100])
+def _rounds(posterior: Posterior) -> int:
+    return data_of(posterior).rounds
 
 
-def _write_netcdf(posterior: Posterior, path: Path) -> None:
-    fits = data_of(posterior).rounds <= 50_000
-    if not fits:
-        print(f"{path.name} leaves out the log-likelihood, which would be too large.")
-    posterior.to_arviz(log_likelihood=fits).to_netcdf(str(path))
+def _has_log_scores(result: Comparison) -> bool:
+    first_run = next(iter(data_of(result).values()))
+    return first_run.is_density.get()

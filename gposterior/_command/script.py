@@ -5,59 +5,72 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gposterior._models.problem import is_continuous
 
 
-def read(path: Path) -> tuple[str, Any]:
-    """Whether the file defines "classes" or a "problem", and that."""
+class Subject(NamedTuple):
+    """What the command works on: one problem or model, or classes to select among."""
+
+    value: Any
+    is_classes: bool = False
+
+
+def read(path: Path) -> Subject:
+    variables = _run(path)
+    if _are_classes(variables.get("classes")):
+        return Subject(variables["classes"], is_classes=True)
+    models = {name: x for name, x in variables.items() if is_continuous(x)}
+    if not models:
+        raise ValueError(f"{path} defines no pm.Model, no gposterior.Problem and no `classes`.")
+    for name in ("problem", "model"):
+        if name in models:
+            return Subject(models[name])
+    first, *others = models.values()
+    if any(x is not first for x in others):  # One model may have several names.
+        raise ValueError(
+            f"{path} defines several models, {list(models)}. Name the one to use `model`."
+        )
+    return Subject(first)
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """Run the file, and return its global variables."""
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}.")
     sys.path.insert(0, str(path.resolve().parent))  # As Python does for a script.
     try:
-        names = runpy.run_path(str(path), run_name="gposterior_model")
+        return runpy.run_path(str(path), run_name="gposterior_model")
     except SyntaxError as error:
         raise ValueError(f"{path}, line {error.lineno}: {error.msg}.") from None
     except Exception as error:
-        raise ValueError(blame(error, path)) from None
-    if _are_classes(names.get("classes")):
-        return "classes", names["classes"]
-    found = {name: x for name, x in names.items() if is_continuous(x)}
-    for name in ("problem", "model"):
-        if name in found:
-            return "problem", found[name]
-    if len({id(x) for x in found.values()}) == 1:
-        return "problem", next(iter(found.values()))
-    if found:
-        raise ValueError(
-            f"{path} defines several models, {list(found)}. Name the one to use `model`."
-        )
-    raise ValueError(f"{path} defines no pm.Model, no gposterior.Problem and no `classes`.")
+        raise ValueError(one_line(error, path)) from None
 
 
-def _are_classes(candidate: Any) -> bool:
+def _are_classes(candidate: object) -> bool:
     """A script may also call `classes` the names of a classifier's labels, or their number."""
     if callable(candidate):
         return True
     if not isinstance(candidate, Mapping | list | tuple):
         return False
     members = candidate.values() if isinstance(candidate, Mapping) else candidate
-    return any(
-        is_continuous(x) or len(getattr(x, "shape", None) or np.shape(x)) == 2 for x in members
-    )
+    return any(is_continuous(x) or _is_table(x) for x in members)
 
 
-def blame(error: BaseException, path: Path | None) -> str:
+def _is_table(candidate: Any) -> bool:
+    shape = getattr(candidate, "shape", None) or np.shape(candidate)
+    return len(shape) == 2
+
+
+def one_line(error: BaseException, path: Path | None) -> str:
     """The error on one line, with its place in the user's file if it has one."""
     message = " ".join(str(error).split())
-    lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == str(path)]
-    if lines:
+    frames = traceback.extract_tb(error.__traceback__)
+    if lines := [x.lineno for x in frames if x.filename == str(path)]:
         return f"{path}, line {lines[-1]}: {type(error).__name__}: {message}"
-    return (
-        message
-        if isinstance(error, ValueError | TypeError | OSError)
-        else f"{type(error).__name__}: {message}"
-    )
+    if isinstance(error, ValueError | TypeError | OSError):  # These are written for the user.
+        return message
+    return f"{type(error).__name__}: {message}"

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gposterior._core.diagnostics import warn
 from gposterior._core.process import settings_kept
 from gposterior._files import archive
+from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
-from gposterior._forecasts import scores
+from gposterior._forecasts import printing, saving, scores
 from gposterior._forecasts.record import CombinationData
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Combination(Result[CombinationData], display=scores.display):
+class Combination(Result[CombinationData], display=printing.display):
     """What `combine` returns.
 
     Examples:
@@ -78,7 +80,8 @@ class Combination(Result[CombinationData], display=scores.display):
         It is the guarantee of the member that forgets nothing, plus the realised difference
         between what was played and that member. `table` has both parts.
         """
-        return scores.bound(data_of(self), scores.against(data_of(self), against))
+        data = data_of(self)
+        return scores.bound(data, scores.against(data, against))
 
     @settings_kept()
     def plot(self) -> "Figure":
@@ -93,6 +96,10 @@ class Combination(Result[CombinationData], display=scores.display):
 
         An older file is replaced atomically.
         """
-        data = data_of(self)
-        convex = data.convex.get() if data.convex.ready else None
-        archive.write(path, "Combination", vars(data) | {"convex": convex})
+        archive.write(path, "Combination", saving.pack_combination(data_of(self)))
+
+
+@opens("Combination")
+def _open(saved: saving.Content, request: Request) -> Combination:
+    warn(saved["diagnostics"], request.name)
+    return Combination(saving.unpack_combination(saved))

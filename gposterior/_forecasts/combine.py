@@ -7,13 +7,11 @@ from gposterior._core.arguments import whole_number
 from gposterior._core.diagnostics import warn
 from gposterior._core.lazy import Lazy
 from gposterior._core.process import settings_kept
-from gposterior._files.registry import Request, opens
 from gposterior._forecasts import reliability
-from gposterior._forecasts.bound import Scored, guarantee, why_unbounded
+from gposterior._forecasts.bound import ScoredRows, guarantee, why_unbounded
 from gposterior._forecasts.combination import Combination
 from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.hindsight import best_convex
-from gposterior._forecasts.losses import Loss
 from gposterior._forecasts.record import CombinationData
 from gposterior._forecasts.table import read
 from gposterior._methods.strategy import Method
@@ -59,14 +57,15 @@ def combine(
     ensemble = Ensemble.of(method, loss, level, forgetting)
     delay = whole_number(delay, "delay")
     table = read(forecasts, outcomes, by)
-    ensemble.loss.check_scale(
-        ensemble.loss.check(table.values, table.outcomes, table.row_name, table.expert_name)
-    )
-    play = partial(
-        ensemble.play, outcomes=table.outcomes, order=table.order, edges=table.edges, delay=delay
-    )
+    largest = ensemble.loss.check(table.values, table.outcomes, table.row_name, table.expert_name)
+    ensemble.loss.check_scale(largest)
+
+    play = partial(ensemble.play, outcomes=table.outcomes, grouping=table.grouping, delay=delay)
     played = play(table.values)
-    scored = Scored.of(played, table.order, table.edges)
+    scored = ScoredRows.of(played, table.grouping)
+    diagnostics = reliability.of_table(
+        table, played.forecast, ensemble.loss, replay=lambda values: play(values).forecast
+    )
     data = CombinationData(
         method=ensemble.name,
         is_custom=not isinstance(ensemble.method, str),
@@ -77,8 +76,8 @@ def combine(
         experts=table.experts,
         forecasts=table.values,
         outcomes=table.outcomes,
-        order=table.order,
-        edges=table.edges,
+        order=table.grouping.order,
+        edges=table.grouping.edges,
         forecast=played.forecast,
         weights=played.weights,
         reference=played.reference,
@@ -86,21 +85,7 @@ def combine(
         no_bound=why_unbounded(ensemble),
         guarantee=Lazy(partial(guarantee, ensemble, table.values, played, scored)),
         convex=Lazy(partial(best_convex, ensemble.loss, table.values, table.outcomes, scored)),
-        diagnostics=reliability.of_table(
-            table, played.forecast, ensemble.loss, lambda x: play(x).forecast
-        ),
+        diagnostics=diagnostics,
     )
-    warn(data.diagnostics, "combine")
+    warn(diagnostics, "combine")
     return Combination(data)
-
-
-@opens("Combination")
-def _opened(saved: dict[str, Any], request: Request) -> Combination:
-    """A saved combination. The best convex weights are found anew if they were never asked for."""
-    warn(saved["diagnostics"], request.name)
-    loss, scored = Loss(*saved["loss"]), Scored(*saved["scored"])
-    convex = Lazy(partial(best_convex, loss, saved["forecasts"], saved["outcomes"], scored))
-    if saved["convex"] is not None:
-        convex = Lazy.of(saved["convex"])
-    fields: dict[str, Any] = {"loss": loss, "scored": scored, "convex": convex}
-    return Combination(CombinationData(**saved | fields))

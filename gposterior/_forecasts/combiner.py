@@ -3,37 +3,27 @@
 import math
 import re
 import threading
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gposterior._core import labelled
-from gposterior._core.arguments import MAX_NODES, whole_number
 from gposterior._core.diagnostics import Diagnostic, diagnostic, warn
 from gposterior._core.process import settings_kept
 from gposterior._core.types import Array
 from gposterior._files import archive
-from gposterior._files.encoding import alike
 from gposterior._files.registry import Request, opens
-from gposterior._forecasts.ensemble import Ensemble, widened
-from gposterior._forecasts.kernels import State
+from gposterior._forecasts import saving
+from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.ledger import Ledger, Waiting, key_of
-from gposterior._forecasts.table import numbers
-from gposterior._methods.regularizer import Regularizer, slope_probe
+from gposterior._forecasts.losses import ForecastLoss
+from gposterior._forecasts.record import CombinerData, Newcomers
+from gposterior._forecasts.row import read_experts, read_forecasts, read_outcome
 from gposterior._methods.strategy import Method
 
 _SUSPICIOUS_HITS = 5
-
-
-class _Live(NamedTuple):
-    ensemble: Ensemble
-    experts: pd.Index
-    state: State
-    ledger: Ledger
-    newcomers: Mapping[int, tuple[float, ...]] = {}
-    """Experts that joined and have not yet missed, with the outcomes that they gave exactly."""
+"""A new expert that gives so many outcomes exactly, and misses none, is taken for the outcome."""
 
 
 class Combiner:
@@ -69,24 +59,27 @@ class Combiner:
         level: float | None = None,
         forgetting: float | str | None = "auto",
     ) -> None:
-        ensemble, names = Ensemble.of(method, loss, level, forgetting), _names(experts)
+        ensemble = Ensemble.of(method, loss, level, forgetting)
+        names = read_experts(experts)
         self._lock = threading.RLock()
-        # A state is never changed. A call makes a new one, and one assignment brings it in.
-        self._live = _Live(ensemble, names, ensemble.start(len(names)), Ledger())
+        # The record is never changed. A call makes a new one, and one assignment brings it in.
+        self._data = CombinerData(
+            ensemble=ensemble, experts=names, state=ensemble.start(len(names)), ledger=Ledger()
+        )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_live": self._live}
+    def __getstate__(self) -> dict[str, CombinerData]:
+        return {"_data": self._data}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, CombinerData]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
     @property
     @settings_kept()
     def weights(self) -> pd.Series:
         """The weights that the next prediction will use, if every expert has a forecast."""
-        ensemble, experts, state, *_ = self._live
-        weights = ensemble.issue(state, np.zeros(len(experts)))[1]
-        return pd.Series(weights, experts.copy(), name="weight")
+        data = self._data
+        prediction = data.ensemble.issue(data.state, np.zeros(len(data.experts)))
+        return pd.Series(prediction.weights, data.experts.copy(), name="weight")
 
     @settings_kept()
     def predict(self, forecasts: Any, label: Any) -> float:
@@ -99,23 +92,20 @@ class Combiner:
         """
         key = key_of(label)
         with self._lock:
-            ensemble, known, state, ledger, newcomers = self._live
-            if ledger.has(key):
-                waiting = ledger.waiting(key)
-                fate = f"as {waiting.combined:.10g}" if waiting else "and its outcome is learned"
-                raise ValueError(f"{label!r} has already been predicted, {fate}.")
-            experts, values = _row(forecasts, known)
-            largest = _check(ensemble, experts, values, math.nan, label)
-            if len(experts) > len(known):
-                state = widened(state, len(experts))
-                newcomers = {**newcomers, **dict.fromkeys(range(len(known), len(experts)), ())}
-                warn(_similar_names(experts, len(known), values), "Combiner")
-            if not state.top[-1]:
-                ensemble.loss.check_scale(largest)
-            combined, _, issued = ensemble.issue(state, values)
-            ledger = ledger.with_entry(key, Waiting(values, issued, combined))
-            self._live = _Live(ensemble, experts, state, ledger, newcomers)
-        return combined
+            data = self._data
+            _require_unused(data.ledger, key, label)
+            experts, row = read_forecasts(forecasts, data.experts)
+            loss = data.ensemble.loss
+            largest = _check_row(loss, experts, row, math.nan, label)
+            if len(experts) > len(data.experts):
+                warn(_similar_names(experts, len(data.experts), row), "Combiner")
+                data = _with_experts(data, experts)
+            if not data.state.rounds:
+                loss.check_scale(largest)
+            prediction = data.ensemble.issue(data.state, row)
+            waiting = Waiting(forecasts=row, issued=prediction.issued, combined=prediction.combined)
+            self._data = data._replace(ledger=data.ledger.with_entry(key, waiting))
+        return prediction.combined
 
     @settings_kept()
     def update(self, outcome: float, label: Any) -> None:
@@ -124,178 +114,112 @@ class Combiner:
         NaN means that there is none yet: it teaches nothing, and the label goes on waiting.
         """
         key = key_of(label)
-        if np.ndim(outcome):
-            raise ValueError(f"outcome must be one number, and has the shape {np.shape(outcome)}.")
-        value = float(
-            _floats([np.asarray(labelled.unmasked(outcome, "outcome"))[()]], "outcome")[0]
-        )
+        outcome = read_outcome(outcome)
         with self._lock:
-            ensemble, experts, state, ledger, newcomers = self._live
-            if not ledger.has(key):
-                raise ValueError(f"Nothing was predicted for {label!r}: call predict first.")
-            if (waiting := ledger.waiting(key)) is None:
-                raise ValueError(f"The outcome of {label!r} has already been learned.")
-            if math.isnan(value):
+            data = self._data
+            waiting = _require_waiting(data.ledger, key, label)
+            if math.isnan(outcome):
                 return
-            values = np.full(len(experts), math.nan)
-            values[: len(waiting.forecasts)] = waiting.forecasts
-            _check(ensemble, experts, values, value, label)
+            row = np.full(len(data.experts), math.nan)  # Experts may have joined since.
+            row[: len(waiting.forecasts)] = waiting.forecasts
+            _check_row(data.ensemble.loss, data.experts, row, outcome, label)
+            state = data.state
             if not math.isnan(waiting.combined):
-                state = ensemble.learned(state, values, waiting.issued, value)
-            newcomers = _still_exact(newcomers, experts, values, value)
-            self._live = _Live(ensemble, experts, state, ledger.with_entry(key, None), newcomers)
+                state = data.ensemble.learned(state, row, waiting.issued, outcome)
+            self._data = data._replace(
+                state=state,
+                ledger=data.ledger.with_entry(key, None),
+                newcomers=_still_exact(data.newcomers, data.experts, row, outcome),
+            )
 
     @settings_kept()
     def save(self, path: archive.FilePath) -> None:
         """Write the whole state to a file that `load` opens. An old one is replaced atomically."""
-        archive.write(path, "Combiner", _packed(self._live))
+        archive.write(path, "Combiner", saving.pack_combiner(self._data))
 
     def __repr__(self) -> str:
-        ensemble, experts, _, ledger, _ = self._live
-        entries = ledger.merged().values()
+        data = self._data
+        entries = data.ledger.merged().values()
         waiting = sum(entry is not None for entry in entries)
         return (
-            f"Combiner({ensemble.name!r}, {ensemble.loss}, experts={len(experts):,}, "
-            f"learned={len(entries) - waiting:,}, waiting={waiting:,})"
+            f"Combiner({data.ensemble.name!r}, {data.ensemble.loss}, "
+            f"experts={len(data.experts):,}, learned={len(entries) - waiting:,}, "
+            f"waiting={waiting:,})"
         )
-
-
-def _names(experts: Any) -> pd.Index:
-    if isinstance(experts, int | np.integer):
-        return pd.RangeIndex(whole_number(experts, "The number of experts", most=MAX_NODES))
-    is_table = isinstance(experts, pd.DataFrame | Mapping | set | frozenset)
-    if is_table or not pd.api.types.is_list_like(experts) or getattr(experts, "ndim", 1) != 1:
-        raise TypeError(
-            "experts must be their number, or a list of names such as forecasts.columns, not "
-            f"{type(experts).__name__}."
-        )
-    names = experts.copy() if isinstance(experts, pd.Index) else pd.Index(list(experts))
-    if names.empty or names.has_duplicates:
-        raise ValueError("The experts need names, one or more, that differ from each other.")
-    return names
-
-
-def _floats(values: Any, what: str) -> Array:
-    if isinstance(values, list) and all(isinstance(x, float) for x in values):
-        return np.array(values, float)
-    return numbers(pd.Series(values), what)
-
-
-def _row(forecasts: Any, known: pd.Index) -> tuple[pd.Index, Array]:
-    """The experts, with any that join, and a forecast or NaN for each."""
-    given = labelled.native(labelled.unmasked(forecasts, "forecasts"))
-    if isinstance(given, pd.DataFrame) and len(given) == 1:
-        given = given.iloc[0]
-    if isinstance(given, Mapping):
-        names, values = list(given), _floats(list(given.values()), "forecasts")
-    elif isinstance(given, pd.Series) and labelled.has_labels(given.index):
-        names, values = given.index.tolist(), numbers(given, "forecasts")
-    else:
-        if np.shape(given) != (len(known),):
-            raise ValueError(
-                f"forecasts must be one row, with an entry for each of the {len(known):,} experts, "
-                f"not of shape {np.shape(given)}. Give a dict to add or leave out an expert."
-            )
-        values = _floats(given, "forecasts")
-        if not (isinstance(given, pd.Series) and set(known) == set(given.index)):
-            return known, values
-        names = given.index.tolist()
-    if len(set(names)) < len(names):
-        raise ValueError("An expert appears twice in forecasts.")
-    places = {name: k for k, name in enumerate(known.tolist())}
-    if new := [name for name in names if name not in places]:
-        if not labelled.has_labels(known) and any(isinstance(name, str) for name in new):
-            raise ValueError(
-                f"The experts have no names, so {new[0]!r} cannot be matched. Make the Combiner "
-                "with a list of names, or give an array."
-            )
-        places |= {name: k for k, name in enumerate(new, len(known))}
-        known = pd.Index(list(places))
-    row = np.full(len(known), math.nan)
-    row[[places[name] for name in names]] = values
-    return known, row
-
-
-def _check(ensemble: Ensemble, experts: pd.Index, row: Array, outcome: float, label: Any) -> float:
-    return ensemble.loss.check(
-        row[None], np.array([outcome]), lambda _: repr(label), lambda k: repr(experts.tolist()[k])
-    )
-
-
-def _similar_names(experts: pd.Index, known: int, values: Array) -> list[Diagnostic]:
-    names = experts.tolist()
-    folded = [re.sub(r"[\s_-]", "", str(name)).casefold() for name in names]
-    absent = {folded[k]: names[k] for k in range(known) if math.isnan(values[k])}
-    return [
-        diagnostic("similar_expert", name=name, known=absent[plain])
-        for name, plain in zip(names[known:], folded[known:], strict=True)
-        if plain in absent
-    ]
-
-
-def _still_exact(
-    newcomers: Mapping[int, tuple[float, ...]], experts: pd.Index, row: Array, outcome: float
-) -> dict[int, tuple[float, ...]]:
-    """In a backtest, a whole row of a table brings the outcome in as a new expert.
-
-    Only changes count, since a constant forecast is exact on a run of equal outcomes.
-    """
-    kept = {}
-    for k, hits in newcomers.items():
-        if row[k] == outcome and hits[-1:] != (outcome,):
-            hits = (*hits, outcome)
-        if len(hits) == _SUSPICIOUS_HITS:
-            warn([diagnostic("outcome_as_expert", name=experts.tolist()[k])], "Combiner")
-        elif row[k] == outcome or math.isnan(row[k]):
-            kept[k] = hits
-    return kept
-
-
-def _packed(live: _Live) -> dict[str, Any]:
-    """docs/combining.md describes the keys."""
-    ensemble, experts, state, ledger, _ = live
-    entries = ledger.merged()
-    waiting = {key: entry for key, entry in entries.items() if entry is not None}
-    forecasts = np.full((len(waiting), len(experts)), math.nan)
-    for row, entry in zip(forecasts, waiting.values(), strict=True):
-        row[: len(entry.forecasts)] = entry.forecasts
-    method = ensemble.method
-    return {
-        "method": method if isinstance(method, str) else None,
-        "functions": None if isinstance(method, str) else slope_probe(method),
-        "loss": list(ensemble.loss),
-        "forgetting": ensemble.forgetting,
-        "experts": experts,
-        **state._asdict(),
-        "learned": [key for key, entry in entries.items() if entry is None],
-        "waiting": list(waiting),
-        "forecasts": forecasts,
-        "issued": np.array([x.issued for x in waiting.values()]).reshape(-1, ensemble.size),
-        "combined": np.array([x.combined for x in waiting.values()], float),
-    }
 
 
 @opens("Combiner")
-def _opened(saved: dict[str, Any], request: Request) -> Combiner:
-    method = request.method
-    if saved["method"] is not None and method not in (None, saved["method"]):
-        raise ValueError(f"Its method is {saved['method']!r}, which is stored: leave out method=.")
-    if saved["method"] is None:
-        if not isinstance(method, Regularizer):
-            raise ValueError("Its Regularizer is not stored: pass method=... again.")
-        if not alike(saved["functions"], slope_probe(method)):
-            raise ValueError("The Regularizer given as method is not the one it was saved with.")
-    loss, level = saved["loss"]
-    ensemble = Ensemble.of(saved["method"] or method, loss, level, saved["forgetting"])
-    experts, count = saved["experts"], len(saved["waiting"])
-    state = State(*(saved[name] for name in State._fields))
-    # The kernels do not check their indices.
-    shapes = [x.shape for x in (*state, saved["forecasts"], saved["issued"])]
-    expected = [x.shape for x in ensemble.start(len(experts))]
-    if shapes != [*expected, (count, len(experts)), (count, ensemble.size)]:
-        raise ValueError("It is damaged: its arrays do not fit its experts.")
-    rows = map(Waiting, saved["forecasts"], saved["issued"], saved["combined"].tolist())
-    entries = dict.fromkeys(saved["learned"]) | dict(zip(saved["waiting"], rows, strict=True))
+def _open(saved: saving.Content, request: Request) -> Combiner:
     combiner = Combiner.__new__(Combiner)
-    combiner.__setstate__({"_live": _Live(ensemble, experts, state, Ledger((entries,)))})
+    combiner.__setstate__({"_data": saving.unpack_combiner(saved, request.method)})
     return combiner
+
+
+def _require_unused(ledger: Ledger, key: str, label: Hashable) -> None:
+    if not ledger.has(key):
+        return
+    waiting = ledger.waiting(key)
+    if waiting is None:
+        raise ValueError(f"{label!r} has already been predicted, and its outcome is learned.")
+    raise ValueError(f"{label!r} has already been predicted, as {waiting.combined:.10g}.")
+
+
+def _require_waiting(ledger: Ledger, key: str, label: Hashable) -> Waiting:
+    if not ledger.has(key):
+        raise ValueError(f"Nothing was predicted for {label!r}: call predict first.")
+    waiting = ledger.waiting(key)
+    if waiting is None:
+        raise ValueError(f"The outcome of {label!r} has already been learned.")
+    return waiting
+
+
+def _check_row(
+    loss: ForecastLoss, experts: pd.Index, row: Array, outcome: float, label: Hashable
+) -> float:
+    """Refuse what the loss cannot score. Returns the largest magnitude."""
+    return loss.check(
+        row[None],
+        np.array([outcome]),
+        row_name=lambda _: repr(label),
+        expert_name=lambda k: repr(experts.tolist()[k]),
+    )
+
+
+def _with_experts(data: CombinerData, experts: pd.Index) -> CombinerData:
+    """`experts` are the known ones, followed by those that join."""
+    joining = dict.fromkeys(range(len(data.experts), len(experts)), ())
+    return data._replace(
+        experts=experts,
+        state=data.state.widened(len(experts)),
+        newcomers={**data.newcomers, **joining},
+    )
+
+
+def _similar_names(experts: pd.Index, known: int, row: Array) -> list[Diagnostic]:
+    """A new name may be a misspelling of one of the first `known`, if that one has no forecast."""
+    names = experts.tolist()
+    folded = [re.sub(r"[\s_-]", "", str(name)).casefold() for name in names]
+    absent = {folded[k]: names[k] for k in range(known) if math.isnan(row[k])}
+    return [
+        diagnostic("similar_expert", name=names[k], known=absent[folded[k]])
+        for k in range(known, len(names))
+        if folded[k] in absent
+    ]
+
+
+def _still_exact(newcomers: Newcomers, experts: pd.Index, row: Array, outcome: float) -> Newcomers:
+    """The newcomers that are still to be watched, with a warning of any that is always exact.
+
+    In a backtest, passing a whole row of a table brings the outcome in as a new expert. Only
+    changes count, since a constant forecast is exact on a run of equal outcomes.
+    """
+    watched = {}
+    for k, hits in newcomers.items():
+        is_exact = row[k] == outcome
+        if is_exact and hits[-1:] != (outcome,):
+            hits = (*hits, outcome)
+        if len(hits) == _SUSPICIOUS_HITS:
+            warn([diagnostic("outcome_as_expert", name=experts.tolist()[k])], "Combiner")
+        elif is_exact or math.isnan(row[k]):
+            watched[k] = hits
+    return watched

@@ -9,33 +9,39 @@ import numpy as np
 
 from gposterior._core.types import Array, frozen
 from gposterior._forecasts import kernels
-from gposterior._forecasts.kernels import Chi2, State, Work
-from gposterior._forecasts.losses import LOSSES, Loss
-from gposterior._forecasts.members import Players, scale_free
+from gposterior._forecasts.kernels import Chi2Members, EnsembleState, Played, Workspace
+from gposterior._forecasts.losses import ForecastLoss
+from gposterior._forecasts.members import PlayerMembers, scale_free
+from gposterior._forecasts.series import Grouping
 from gposterior._methods.strategy import Method, Strategy
 
-DISCOUNTS = (1.0, 0.99, 0.95, 0.8)
+_DISCOUNTS = (1.0, 0.99, 0.95, 0.8)
+"""Of the members under forgetting="auto"."""
+_SLOTS = 4
+"""The sums for each expert, and the scalars, that a member has room for. Saved files have these."""
 
 
-class Played(NamedTuple):
-    forecast: Array
+class Prediction(NamedTuple):
+    """What the ensemble says for one row."""
+
+    combined: float
     weights: Array
-    reference: Array
-    """The first member's forecast, had there been no delay. NaN where a row taught nothing."""
-    slopes: Array
-    """ℓ′ at that forecast."""
+    issued: Array
+    """The members' forecasts."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
     method: Method
-    loss: Loss
+    loss: ForecastLoss
     forgetting: float | str
 
     @classmethod
-    def of(cls, method: Any, loss: Any, level: Any, forgetting: Any) -> "Ensemble":
+    def of(
+        cls, method: Method | None, loss: object, level: object, forgetting: object
+    ) -> "Ensemble":
         method = Strategy.of("chi2" if method is None else method).method
-        return cls(method, Loss.of(loss, level), _forgetting(forgetting))
+        return cls(method, ForecastLoss.of(loss, level), _forgetting(forgetting))
 
     @property
     def name(self) -> str:
@@ -46,67 +52,70 @@ class Ensemble:
         return self.method == "chi2"
 
     @cached_property
-    def members(self) -> Chi2 | Players:
+    def members(self) -> Chi2Members | PlayerMembers:
         """Under "auto" the first is the method as the theory has it, and the bound starts there."""
-        discounts = list(DISCOUNTS) if self.forgetting == "auto" else [self.forgetting]
+        discounts = list(_DISCOUNTS) if self.forgetting == "auto" else [self.forgetting]
         if not self.is_compiled:
-            return Players(scale_free(self.method), np.array(discounts))
+            return PlayerMembers(scale_free(self.method), np.array(discounts))
         if self.forgetting == "auto":
             discounts.insert(0, 1.0)
-        return Chi2(np.array(discounts), np.arange(len(discounts)) > 0)
+        return Chi2Members(np.array(discounts), adapts_prior=np.arange(len(discounts)) > 0)
 
     @property
     def size(self) -> int:
-        """The number of members, with the plain mean."""
-        return len(self.members.discounts) + (self.forgetting == "auto")
-
-    def start(self, experts: int) -> State:
+        """The number of members. Under "auto" the experts' plain mean is one of them."""
         learners = len(self.members.discounts)
-        return State(
-            np.zeros((learners, 4, experts)), np.zeros((learners, 4)), np.zeros(self.size + 2)
+        return learners + 1 if self.forgetting == "auto" else learners
+
+    def start(self, experts: int) -> EnsembleState:
+        learners = len(self.members.discounts)
+        return EnsembleState(
+            sums=np.zeros((learners, _SLOTS, experts)),
+            scalars=np.zeros((learners, _SLOTS)),
+            top=np.zeros(self.size + 2),
         )
 
-    def _work(self, experts: int) -> Work:
-        return kernels.workspace(self.size, experts)
-
-    def issue(self, state: State, forecasts: Array) -> tuple[float, Array, Array]:
-        """The combined forecast for one row, its weights, and the members' forecasts."""
-        work, weights = self._work(len(forecasts)), np.empty(len(forecasts))
+    def issue(self, state: EnsembleState, forecasts: Array) -> Prediction:
+        work = Workspace.of(self.size, len(forecasts))
+        weights = np.empty(len(forecasts))
         issue = kernels.compiled_issue if self.is_compiled else kernels.issue
-        code = LOSSES[self.loss.name]
-        forecast = issue(self.members, code, state, work, frozen(forecasts), weights)
-        return float(forecast), weights, work.forecasts
+        combined = issue(self.members, self.loss.code, state, work, frozen(forecasts), weights)
+        return Prediction(float(combined), weights, issued=work.forecasts)
 
-    def learned(self, state: State, forecasts: Array, issued: Array, outcome: float) -> State:
+    def learned(
+        self, state: EnsembleState, forecasts: Array, issued: Array, outcome: float
+    ) -> EnsembleState:
         """A new state. The old one is left as it was."""
-        state = State(*(part.copy() for part in state))
+        state = EnsembleState(*(part.copy() for part in state))
+        work = Workspace.of(self.size, len(forecasts))
+        level = self.loss.level or 0.0
         learn = kernels.compiled_learn if self.is_compiled else kernels.learn
-        learn(
-            self.members, LOSSES[self.loss.name], self.loss.level or 0.0, state,
-            self._work(len(forecasts)), frozen(forecasts), issued, outcome,
-        )  # fmt: skip
+        learn(self.members, self.loss.code, level, state, work, frozen(forecasts), issued, outcome)
         return state
 
-    def play(
-        self, forecasts: Array, outcomes: Array, order: Array, edges: Array, delay: int
-    ) -> Played:
-        """Series s is the rows `order[edges[s]:edges[s + 1]]`."""
+    def play(self, forecasts: Array, outcomes: Array, grouping: Grouping, delay: int) -> Played:
+        """Play every series of a table from the start."""
         rows, experts = forecasts.shape
-        weights, out, delay = np.empty((rows, experts)), np.empty((rows, 3)), min(delay, rows)
+        played = Played(
+            forecast=np.empty(rows),
+            weights=np.empty((rows, experts)),
+            reference=np.empty(rows),
+            slopes=np.empty(rows),
+        )
         play = kernels.compiled_play if self.is_compiled else kernels.play
         play(
-            self.members, LOSSES[self.loss.name], self.loss.level or 0.0, self.start(experts),
-            self._work(experts), frozen(forecasts), frozen(outcomes), order, edges, delay,
-            np.empty((delay, self.size)), weights, out,
-        )  # fmt: skip
-        forecast, reference, slopes = np.ascontiguousarray(out.T)
-        return Played(forecast, weights, reference, slopes)
-
-
-def widened(state: State, experts: int) -> State:
-    """With room for experts that have not been seen, whose sums are all 0."""
-    added = experts - state.sums.shape[2]
-    return state._replace(sums=np.pad(state.sums, ((0, 0), (0, 0), (0, added))))
+            members=self.members,
+            loss=self.loss.code,
+            level=self.loss.level or 0.0,
+            state=self.start(experts),
+            work=Workspace.of(self.size, experts),
+            forecasts=frozen(forecasts),
+            outcomes=frozen(outcomes),
+            grouping=grouping,
+            issued=np.empty((min(delay, rows), self.size)),
+            played=played,
+        )
+        return played
 
 
 def _forgetting(value: Any) -> float | str:
@@ -117,7 +126,8 @@ def _forgetting(value: Any) -> float | str:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if is_number and 0 < value <= 1:
         return float(value)
-    raise (ValueError if is_number or isinstance(value, str) else TypeError)(
+    error = ValueError if is_number or isinstance(value, str) else TypeError
+    raise error(
         "forgetting must be 'auto', or the factor in (0, 1] that discounts the past each row, "
         f"where 1 forgets nothing. It is {value!r}."
     )

@@ -9,28 +9,34 @@ import numpy as np
 
 from gposterior._core.process import one_blas_thread
 from gposterior._core.types import Array
-from gposterior._forecasts.bound import Scored
-from gposterior._forecasts.losses import Loss
+from gposterior._forecasts.bound import ScoredRows
+from gposterior._forecasts.losses import ForecastLoss
 
 _LARGEST_PROGRAM = 500_000
 """Cells. Past this, the smoothed loss is minimised much sooner than the linear program."""
 _FLOOR = 1e-9
 """The least weight in a search, so that every row keeps a forecast."""
+_WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)
+"""Over which the kink of a loss is rounded off, in one search after another."""
+_SEARCH_OPTIONS = {"maxiter": 500, "ftol": 1e-12, "gtol": 1e-9}
 
 
-def best_convex(loss: Loss, forecasts: Array, outcomes: Array, scored: Scored) -> Array:
+def best_convex(loss: ForecastLoss, forecasts: Array, outcomes: Array, scored: ScoredRows) -> Array:
     """The weights, series by experts."""
     weights = np.zeros((len(scored.edges) - 1, forecasts.shape[1]))
     with one_blas_thread():
-        for s, rows in enumerate(scored.parts()):
+        for s, rows in enumerate(scored.by_series()):
             table = forecasts[rows]
             seen = ~np.isnan(table).all(axis=0)
-            found = _best(loss, table if seen.all() else table[:, seen], outcomes[rows])
-            weights[s, seen] = found / found.sum()
+            if not seen.all():
+                table = table[:, seen]
+            unnormalised = _best(loss, table, outcomes[rows])
+            weights[s, seen] = unnormalised / unnormalised.sum()
     return weights
 
 
-def _best(loss: Loss, forecasts: Array, outcomes: Array) -> Array:
+def _best(loss: ForecastLoss, forecasts: Array, outcomes: Array) -> Array:
+    """A multiple of the best weights for one series."""
     errors = forecasts - outcomes[:, None]
     if loss.name == "percentage":
         errors /= abs(outcomes[:, None])
@@ -38,15 +44,15 @@ def _best(loss: Loss, forecasts: Array, outcomes: Array) -> Array:
     sizes = np.nanmean(abs(errors), axis=0)
     if errors.shape[1] == 1 or not sizes.any():
         return np.ones(errors.shape[1])
-    errors /= sizes[sizes > 0].min()
+    errors /= sizes[sizes > 0].min()  # The solvers' tolerances are absolute.
     if loss.name == "log":
         return _search(loss, forecasts, outcomes, awake)
     if awake.all() and loss.name == "squared":
         return _least_squares(errors)
     if awake.all() and errors.size <= _LARGEST_PROGRAM:
-        found = _linear_program(errors, loss.level or 0.5)
-        if found is not None:
-            return found
+        weights = _linear_program(errors, loss.level or 0.5)
+        if weights is not None:
+            return weights
     return _search(loss, errors, outcomes, awake)
 
 
@@ -65,46 +71,71 @@ def _linear_program(errors: Array, level: float) -> Array | None:
     from scipy.optimize import linprog
 
     rows, experts = errors.shape
-    found = linprog(
+    solution = linprog(
         np.append(np.zeros(rows), -1.0),
         A_ub=np.column_stack([-errors.T, np.ones(experts)]),
         b_ub=np.zeros(experts),
         bounds=[(-level, 1 - level)] * rows + [(None, None)],
     )
-    return np.maximum(-found.ineqlin.marginals, 0) if found.success else None
+    if not solution.success:
+        return None
+    return np.maximum(-solution.ineqlin.marginals, 0)
 
 
-def _search(loss: Loss, values: Array, outcomes: Array, awake: Array) -> Array:
-    """L-BFGS on errors, or on probabilities. A kink is rounded off, less and less."""
+def _smooth_loss(
+    loss: ForecastLoss, x: Array, outcomes: Array, width: float
+) -> tuple[Array, Array]:
+    """The losses at errors x, and their slopes. A kink is rounded off over `width`.
+
+    Under the log loss, x are probabilities strictly between 0 and 1.
+    """
+    if loss.name == "log":
+        return loss(x, outcomes), (x - outcomes) / (x * (1 - x))
+    if loss.name == "squared":
+        return x * x, 2 * x
+    level = loss.level or 0.5
+    smooth_abs = np.sqrt(x * x + width * width)
+    return smooth_abs / 2 + (0.5 - level) * x, x / (2 * smooth_abs) + 0.5 - level
+
+
+def _search(loss: ForecastLoss, values: Array, outcomes: Array, awake: Array) -> Array:
+    """L-BFGS on the experts' errors, or under the log loss on their probabilities."""
     from scipy.optimize import minimize
 
-    values, present = np.nan_to_num(values), None if awake.all() else awake.astype(float)
-    level, experts = loss.level or 0.5, values.shape[1]
-    # An expert with wild errors moves the loss with little weight, so its steps are made small.
-    units = np.sqrt((values * values).sum(axis=0) / awake.sum(axis=0))
-    units = np.ones(experts) if loss.name == "log" else 1 / np.maximum(units, 1)
+    values = np.nan_to_num(values)
+    experts = values.shape[1]
+    present = None if awake.all() else awake.astype(float)
+    if loss.name == "log":
+        units = np.ones(experts)
+    else:
+        # An expert with wild errors moves the loss with little weight, so its steps are made small.
+        rmse = np.sqrt((values * values).sum(axis=0) / awake.sum(axis=0))
+        units = 1 / np.maximum(rmse, 1)
 
     def objective(scaled: Array, width: float) -> tuple[float, Array]:
         weights = scaled * units
-        total = weights.sum() if present is None else present @ weights
-        x = values @ weights / total
+        weight_awake = weights.sum() if present is None else present @ weights
+        x = values @ weights / weight_awake
         if loss.name == "log":
             x = np.clip(x, 1e-300, 1 - 1e-16)
-            losses, slopes = loss(x, outcomes), (x - outcomes) / (x * (1 - x))
-        elif loss.name == "squared":
-            losses, slopes = x * x, 2 * x
-        else:
-            root = np.sqrt(x * x + width * width)
-            losses, slopes = root / 2 + (0.5 - level) * x, x / (2 * root) + 0.5 - level
-        slopes /= total * len(x)
-        common = slopes @ x if present is None else (slopes * x) @ present
-        excess = scaled.sum() - 1  # The loss leaves the sum free, and this holds it.
-        return losses.mean() + excess**2, (slopes @ values - common) * units + 2 * excess
+        losses, slopes = _smooth_loss(loss, x, outcomes, width)
+        slopes /= weight_awake * len(x)
+        through_normaliser = slopes @ x if present is None else (slopes * x) @ present
+        gradient = (slopes @ values - through_normaliser) * units
+        excess = scaled.sum() - 1  # The loss leaves the sum free, and a penalty holds it.
+        return losses.mean() + excess**2, gradient + 2 * excess
 
+    is_smooth = loss.name in ("log", "squared")
+    widths = (0.0,) if is_smooth else _WIDTHS
     scaled = np.full(experts, 1 / experts)
-    for width in (0.0,) if loss.name in ("log", "squared") else (1e-1, 1e-2, 1e-3, 1e-4):
+    for width in widths:
         scaled = minimize(
-            objective, scaled, (width,), "L-BFGS-B", jac=True, bounds=[(_FLOOR, None)] * experts,
-            options={"maxiter": 500, "ftol": 1e-12, "gtol": 1e-9},
-        ).x  # fmt: skip
+            objective,
+            scaled,
+            args=(width,),
+            method="L-BFGS-B",
+            jac=True,
+            bounds=[(_FLOOR, None)] * experts,
+            options=_SEARCH_OPTIONS,
+        ).x
     return scaled * units

@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.types import Array
-from gposterior._forecasts.table import ISO_DATE
+from gposterior._forecasts.series import ISO_DATE
 
 
 class Waiting(NamedTuple):
+    """A prediction whose outcome has not come."""
+
     forecasts: Array
     """Of the experts that were known at the time."""
     issued: Array
@@ -39,7 +41,8 @@ class Ledger(NamedTuple):
         return next((part[key] for part in reversed(self.parts) if key in part), None)
 
     def with_entry(self, key: str, entry: Waiting | None) -> "Ledger":
-        parts, last = list(self.parts), {key: entry}
+        parts = list(self.parts)
+        last = {key: entry}
         while parts and len(parts[-1]) <= 2 * len(last):
             last = parts.pop() | last
         return Ledger((*parts, last))
@@ -62,12 +65,16 @@ def key_of(label: Any) -> str:
         label = label.start_time
     if isinstance(label, dt.date | np.datetime64):
         time = pd.Timestamp(label)
-        return f"time {(time.tz_convert('UTC') if time.tz else time).isoformat()}"
+        if time.tz:
+            time = time.tz_convert("UTC")
+        return f"time {time.isoformat()}"
     if isinstance(label, dt.timedelta | np.timedelta64):
         return f"duration {pd.Timedelta(label).isoformat()}"
     if isinstance(label, Real | decimal.Decimal):
-        number: Any = label
-        return f"number {int(number) if float(number).is_integer() else float(number)}"
+        number: Any = label  # mypy does not know that a Real has int().
+        if float(number).is_integer():
+            return f"number {int(number)}"
+        return f"number {float(number)}"
     if isinstance(label, uuid.UUID):
         return f"text {label}"
     raise TypeError(

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
@@ -19,23 +19,29 @@ LOSSES = {
     "pinball": linearised.PINBALL,
     "log": linearised.LOG,
 }
-LARGEST = 1e50
+_LARGEST = 1e50
 """The rate sums fourth powers of the errors, which a float must hold."""
+Naming: TypeAlias = Callable[[int], str]
+"""From the position of a row or an expert to what a message calls it."""
 
 
-class Loss(NamedTuple):
+class ForecastLoss(NamedTuple):
+    """The loss of a forecast, given the outcome. Calling it scores arrays of them."""
+
     name: str
     level: float | None
+    """The quantile of the pinball loss."""
 
     @classmethod
-    def of(cls, name: Any, level: Any) -> "Loss":
+    def of(cls, name: object, level: object) -> "ForecastLoss":
         if not isinstance(name, str):
             raise TypeError(f"loss must be one of {', '.join(LOSSES)}, not {name!r}.")
         if name.lower() not in LOSSES:
             close = difflib.get_close_matches(name.lower(), LOSSES, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise ValueError(f"Unknown loss {name!r}.{hint} The losses are {', '.join(LOSSES)}.")
-        if (name := name.lower()) != "pinball":
+        name = name.lower()
+        if name != "pinball":
             if level is not None:
                 raise ValueError(f"level is for the pinball loss, and the loss is {name}.")
             return cls(name, None)
@@ -43,60 +49,85 @@ class Loss(NamedTuple):
             raise ValueError("The pinball loss needs a level: the quantile, such as 0.9.")
         return cls(name, probability(level, "level"))
 
+    @property
+    def code(self) -> int:
+        """What the kernels call it."""
+        return LOSSES[self.name]
+
     def __str__(self) -> str:
-        return f"{self.name} loss" + (f" at {self.level:g}" if self.level else "")
+        if self.level:
+            return f"{self.name} loss at {self.level:g}"
+        return f"{self.name} loss"
 
     def __call__(self, forecasts: Array, outcomes: Array) -> Array:
         if self.name == "log":
+            # Subtracting from 0.0 gives a perfect forecast the loss 0, and not -0.
             return 0.0 - xlogy(outcomes, forecasts) - xlog1py(1 - outcomes, -forecasts)
         error = forecasts - outcomes
         if self.name == "squared":
             return error * error
         if self.level:
             return np.maximum((1 - self.level) * error, -self.level * error)
-        return abs(error / outcomes) if self.name == "percentage" else abs(error)
+        if self.name == "percentage":
+            return abs(error / outcomes)
+        return abs(error)
 
     def check(
-        self,
-        forecasts: Array,
-        outcomes: Array,
-        row_name: Callable[[int], str],
-        expert_name: Callable[[int], str],
+        self, forecasts: Array, outcomes: Array, row_name: Naming, expert_name: Naming
     ) -> float:
         """Refuse what this loss cannot score. Returns the largest magnitude."""
-        low, high = (0.0, 1.0) if self.name == "log" else (-LARGEST, LARGEST)
-        need = (
-            "The log loss takes probabilities of an event, and outcomes of 0 or 1."
-            if self.name == "log"
-            else f"Values must be finite and below {LARGEST:g} in size; a missing one is NaN."
+        largest_forecast = self._check_range(
+            forecasts, lambda t, k: f"The forecast of {expert_name(k)} in {row_name(t)}"
         )
-        largest = 0.0
-        for values in (forecasts, outcomes):
-            least, most = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-            if least < low or most > high:
-                t, *k = np.argwhere((values < low) | (values > high))[0]
-                what = f"The forecast of {expert_name(k[0])}" if k else "The outcome"
-                raise ValueError(f"{what} in {row_name(t)} is {values[(t, *k)]:g}. {need}")
-            largest = max(largest, 0.0 if math.isnan(least) else max(-least, most))
-        if self.name == "percentage" and (zero := abs(outcomes) < 1 / LARGEST).any():
-            t = int(zero.argmax())
-            raise ValueError(
-                f"The outcome in {row_name(t)} is {outcomes[t]:g}, and the percentage loss "
-                "divides by it. Use the absolute loss, or leave that outcome missing."
-            )
+        largest_outcome = self._check_range(outcomes, lambda t: f"The outcome in {row_name(t)}")
+        if self.name == "percentage":
+            _require_nonzero(outcomes, row_name)
         if self.name == "log":
-            least, most = np.fmin.reduce(forecasts, 1), np.fmax.reduce(forecasts, 1)
-            if (wrong := (most == 0) & (outcomes > 0) | (least == 1) & (outcomes < 1)).any():
-                raise ValueError(
-                    f"In {row_name(int(wrong.argmax()))} every expert gave the outcome a "
-                    "probability of 0, so every combination has an infinite log loss. Keep the "
-                    "probabilities away from 0 and 1, or use the squared loss."
-                )
-        return largest
+            _require_possible(forecasts, outcomes, row_name)
+        return max(largest_forecast, largest_outcome)
+
+    def _check_range(self, values: Array, cell_name: Callable[..., str]) -> float:
+        """Returns the largest magnitude, or 0 if every value is missing."""
+        low, high = (0.0, 1.0) if self.name == "log" else (-_LARGEST, _LARGEST)
+        least = np.fmin.reduce(values, None)
+        most = np.fmax.reduce(values, None)
+        if least < low or most > high:
+            cell = tuple(np.argwhere((values < low) | (values > high))[0])
+            if self.name == "log":
+                rule = "The log loss takes probabilities of an event, and outcomes of 0 or 1."
+            else:
+                rule = f"Values must be finite and below {high:g} in size; a missing one is NaN."
+            raise ValueError(f"{cell_name(*cell)} is {values[cell]:g}. {rule}")
+        if math.isnan(least):
+            return 0.0
+        return max(-least, most)
 
     def check_scale(self, largest: float) -> None:
-        if self.name != "log" and 0 < largest < 1 / LARGEST:
+        """Refuse values so small that the fourth powers of their errors would underflow."""
+        if self.name != "log" and 0 < largest < 1 / _LARGEST:
             raise ValueError(
-                f"No value is larger than {largest:g}, and the limit is {1 / LARGEST:g}. Change "
+                f"No value is larger than {largest:g}, and the limit is {1 / _LARGEST:g}. Change "
                 "the units."
             )
+
+
+def _require_nonzero(outcomes: Array, row_name: Naming) -> None:
+    is_zero = abs(outcomes) < 1 / _LARGEST
+    if is_zero.any():
+        t = int(is_zero.argmax())
+        raise ValueError(
+            f"The outcome in {row_name(t)} is {outcomes[t]:g}, and the percentage loss "
+            "divides by it. Use the absolute loss, or leave that outcome missing."
+        )
+
+
+def _require_possible(forecasts: Array, outcomes: Array, row_name: Naming) -> None:
+    all_say_never = np.fmax.reduce(forecasts, 1) == 0
+    all_say_surely = np.fmin.reduce(forecasts, 1) == 1
+    is_impossible = (all_say_never & (outcomes > 0)) | (all_say_surely & (outcomes < 1))
+    if is_impossible.any():
+        raise ValueError(
+            f"In {row_name(int(is_impossible.argmax()))} every expert gave the outcome a "
+            "probability of 0, so every combination has an infinite log loss. Keep the "
+            "probabilities away from 0 and 1, or use the squared loss."
+        )

@@ -7,22 +7,24 @@ is awake, so the rest of the row goes to the realised part of the bound.
 
 import difflib
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gposterior._core import labelled
-from gposterior._core.display import Display, column, number
 from gposterior._core.types import Array
 from gposterior._forecasts.bound import divergence_of
 from gposterior._forecasts.record import CombinationData
 from gposterior._methods.strategy import Strategy
 
-COMBINED, MEAN, CONVEX = "combined", "mean", "best convex"
-_BLOCK = 1_000_000
-_PRINTED_EXPERTS = 8
+COMBINED = "combined"
+MEAN = "mean"
+CONVEX = "best convex"
+_BLOCK_CELLS = 1_000_000
+"""Large tables are scored in blocks of this size, to bound the memory."""
+_SUM_TOLERANCE = 1e-6
 
 
 class Score(NamedTuple):
@@ -39,42 +41,52 @@ class Score(NamedTuple):
         return Score(*(np.take_along_axis(x, comparators[:, None], axis=1) for x in self))
 
 
-def _score(data: CombinationData, forecasts: Array, asleep: Any, divergence: Array) -> Score:
+def _score(
+    data: CombinationData, forecasts: Array, asleep: Array | float, divergence: Array
+) -> Score:
     """`forecasts` are on the scored rows, and `asleep` is the share of q that each row lacks."""
-    rows, totals, terms = data.scored.rows, data.scored.totals, data.guarantee.get()
-    outcomes, awake = data.outcomes[rows, None], ~np.isnan(forecasts)
+    rows = data.scored.rows
+    terms = data.guarantee.get()
+    outcomes = data.outcomes[rows, None]
     paid = data.loss(data.forecast[rows, None], outcomes)
-    member = data.loss(data.reference[rows, None], outcomes)
+    member_paid = data.loss(data.reference[rows, None], outcomes)
     with np.errstate(invalid="ignore"):  # Log losses and divergences may be infinite.
         losses = data.loss(forecasts, outcomes)
-        realised = paid - member + np.where(asleep > 0, asleep * (member - losses), 0.0)
+        uncovered = np.where(asleep > 0, asleep * (member_paid - losses), 0.0)
+        realised = paid - member_paid + uncovered
         inverse_rate = terms["inverse_rate"][:, None]
         penalty = np.where(inverse_rate == 0, 0.0, divergence * inverse_rate)
-    counts = totals(awake)
-    unproved = math.nan if data.no_bound else 0.0
+
+    awake = ~np.isnan(forecasts)
+
+    def total_awake(values: Array) -> Array:
+        return data.scored.totals(np.where(awake, values, 0.0))
+
+    counts = data.scored.totals(awake)
+    nan_if_unproved = math.nan if data.no_bound else 0.0
     return Score(
-        counts,
-        totals(np.where(awake, losses, 0.0)),
-        totals(np.where(awake, paid - losses, 0.0)),
-        np.where(counts > 0, terms["gap"][:, None] + penalty, unproved),
-        totals(np.where(awake, realised, 0.0)) + unproved,
+        rows=counts,
+        loss=total_awake(losses),
+        regret=total_awake(paid - losses),
+        guaranteed=np.where(counts > 0, terms["gap"][:, None] + penalty, nan_if_unproved),
+        realised=total_awake(realised) + nan_if_unproved,
     )
 
 
-def _experts(data: CombinationData, chosen: Array) -> Iterator[Score]:
-    rows, divergence = data.scored.rows, data.guarantee.get()["divergence"][:, None]
-    step = max(_BLOCK // max(len(rows), 1), 1)
-    for start in range(0, len(chosen), step):
-        forecasts = data.forecasts[np.ix_(rows, chosen[start : start + step])]
-        yield _score(data, forecasts, 0.0, divergence)
-
-
-def _joined(scores: Any) -> Score:
+def _side_by_side(scores: Iterable[Score]) -> Score:
     return Score(*map(np.hstack, zip(*scores, strict=True)))
 
 
-def of_experts(data: CombinationData) -> Score:
-    return _joined(_experts(data, np.arange(len(data.experts))))
+def _of_experts(data: CombinationData, experts: Array) -> Score:
+    forecasts = data.forecasts[np.ix_(data.scored.rows, experts)]
+    divergence = data.guarantee.get()["divergence"][:, None]
+    return _score(data, forecasts, asleep=0.0, divergence=divergence)
+
+
+def _of_every_expert(data: CombinationData) -> Score:
+    experts = np.arange(len(data.experts))
+    step = max(_BLOCK_CELLS // max(len(data.scored.rows), 1), 1)
+    return _side_by_side(_of_experts(data, experts[k : k + step]) for k in experts[::step])
 
 
 def mixed(data: CombinationData, weights: Array) -> tuple[Array, Array]:
@@ -82,16 +94,17 @@ def mixed(data: CombinationData, weights: Array) -> tuple[Array, Array]:
     rows, edges = data.scored
     series = np.repeat(np.arange(len(weights)), np.diff(edges))
     forecast, asleep = np.empty((2, len(rows)))
-    step = max(_BLOCK // len(data.experts), 1)
+    step = max(_BLOCK_CELLS // len(data.experts), 1)
     for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        values, q = data.forecasts[rows[part]], weights[series[part]]
-        held = np.where(np.isnan(values), 0.0, q)
+        block = slice(start, start + step)
+        values = data.forecasts[rows[block]]
+        q = weights[series[block]]
+        q_awake = np.where(np.isnan(values), 0.0, q)
         with np.errstate(invalid="ignore"):
-            mean = np.nansum(held * values, axis=1) / held.sum(axis=1)
-            asleep[part] = (q - held).sum(axis=1) / q.sum(axis=1)
+            mean = np.nansum(q_awake * values, axis=1) / q_awake.sum(axis=1)
+            asleep[block] = (q - q_awake).sum(axis=1) / q.sum(axis=1)
         # Rounding must not take it outside the forecasts, which may all be the same.
-        forecast[part] = np.clip(mean, np.fmin.reduce(values, 1), np.fmax.reduce(values, 1))
+        forecast[block] = np.clip(mean, np.fmin.reduce(values, 1), np.fmax.reduce(values, 1))
     return forecast, asleep
 
 
@@ -118,26 +131,29 @@ def _row_name(data: CombinationData, name: str) -> str:
 
 
 def against(data: CombinationData, comparator: Any) -> Score:
-    places = {name: k for k, name in enumerate(data.experts.tolist())}
-    if isinstance(comparator, Hashable) and comparator in places:
-        return next(_experts(data, np.array([places[comparator]])))
+    """The score of what `Combination.regret` takes. An expert's name comes before any other."""
+    positions = {name: k for k, name in enumerate(data.experts.tolist())}
+    if isinstance(comparator, Hashable) and comparator in positions:
+        return _of_experts(data, np.array([positions[comparator]]))
     if not (isinstance(comparator, str) or pd.api.types.is_scalar(comparator)):
-        return _of_weights(data, _weights(data, comparator))
+        return _of_weights(data, _read_weights(data, comparator))
     if comparator == "best":
-        scores = of_experts(data)
-        return scores.picked(np.where(scores.rows > 0, scores.regret, -math.inf).argmax(axis=1))
+        scores = _of_every_expert(data)
+        regret = np.where(scores.rows > 0, scores.regret, -math.inf)
+        return scores.picked(regret.argmax(axis=1))
     if comparator in (MEAN, _row_name(data, MEAN)):
-        return _of_weights(data, np.ones(len(places)))
+        return _of_weights(data, np.ones(len(positions)))
     if comparator in ("convex", CONVEX, _row_name(data, CONVEX)):
         return _of_weights(data, data.convex.get())
-    close = difflib.get_close_matches(str(comparator), [x for x in places if isinstance(x, str)], 1)
+    names = [x for x in positions if isinstance(x, str)]
+    close = difflib.get_close_matches(str(comparator), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(
-        f"against must be an expert, 'best', 'mean', 'convex' or weights, not {comparator!r}."
-        + (f" Did you mean {close[0]!r}?" if close else "")
+        f"against must be an expert, 'best', 'mean', 'convex' or weights, not {comparator!r}.{hint}"
     )
 
 
-def _weights(data: CombinationData, given: Any) -> Array:
+def _read_weights(data: CombinationData, given: Any) -> Array:
     given = labelled.as_series(given)
     is_part = isinstance(given, pd.Series) and len(given) < len(data.experts)
     if is_part and given.index.is_unique and given.index.isin(data.experts).all():
@@ -147,7 +163,7 @@ def _weights(data: CombinationData, given: Any) -> Array:
         raise ValueError(
             f"against must have {len(data.experts):,} weights, one an expert, not {weights.shape}."
         )
-    if not (weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6):
+    if not (weights.min() >= 0 and abs(weights.sum() - 1) < _SUM_TOLERANCE):
         raise ValueError(
             "The weights in against must be non-negative and sum to 1. They run from "
             f"{weights.min():.4g} and sum to {weights.sum():.6g}."
@@ -156,71 +172,36 @@ def _weights(data: CombinationData, given: Any) -> Array:
 
 
 def bound(data: CombinationData, score: Score) -> float:
-    return math.nan if data.no_bound else float(score.guaranteed.sum() + score.realised.sum())
+    if data.no_bound:
+        return math.nan
+    return float(score.guaranteed.sum() + score.realised.sum())
 
 
 def table(data: CombinationData, with_convex: bool = True) -> pd.DataFrame:
-    rows = data.scored.rows
-    own = _score(data, data.forecast[rows, None], 0.0, np.zeros(1))
-    names = [_row_name(data, x) for x in (COMBINED, MEAN, CONVEX)[: 2 + with_convex]]
-    scores = _joined([own, *(against(data, name) for name in names[1:]), of_experts(data)])
+    """What `Combination.table` describes."""
+    comparators = [_row_name(data, MEAN)]
+    if with_convex:
+        comparators.append(_row_name(data, CONVEX))
+    combined = data.forecast[data.scored.rows, None]
+    scores = _side_by_side(
+        [
+            _score(data, combined, asleep=0.0, divergence=np.zeros(1)),
+            *(against(data, name) for name in comparators),
+            _of_every_expert(data),
+        ]
+    )
     totals = Score(*(x.sum(axis=0) for x in scores))
-    index = pd.Index([*names, *data.experts.tolist()], tupleize_cols=False)
-    frame = pd.DataFrame({"rows": totals.rows.astype(int)}, index)
+
+    names = [_row_name(data, COMBINED), *comparators, *data.experts.tolist()]
+    frame = pd.DataFrame({"rows": totals.rows.astype(int)}, pd.Index(names, tupleize_cols=False))
     frame["loss"] = totals.loss / frame["rows"].where(frame["rows"] > 0)
     if data.loss.name == "squared":
         frame["rmse"] = np.sqrt(frame["loss"])
     frame["regret"] = totals.regret
     frame["bound"] = totals.guaranteed + totals.realised
-    frame["guaranteed"], frame["realised"] = totals.guaranteed, totals.realised
-    frame.iloc[slice(None) if data.no_bound else 0, -3:] = math.nan
+    frame["guaranteed"] = totals.guaranteed
+    frame["realised"] = totals.realised
+    # The combination has no bound against itself.
+    unbounded_rows = slice(None) if data.no_bound else 0
+    frame.iloc[unbounded_rows, -3:] = math.nan
     return frame
-
-
-def display(data: CombinationData) -> Display:
-    is_quick = data.forecasts.size <= 200_000 and data.series <= 20
-    full = table(data, with_convex=is_quick)
-    first = 2 + is_quick
-    experts = full.iloc[first:]
-    best = (experts["regret"] / experts["rows"]).reset_index(drop=True)
-    best = best.sort_values(ascending=False, kind="stable").index[:_PRINTED_EXPERTS]
-    shown = full.iloc[[*range(first), *(best + first)]]
-    measure = "rmse" if data.loss.name == "squared" else "loss"
-    printed = pd.DataFrame(
-        {
-            "rows": shown["rows"],
-            measure: column(shown[measure]),
-            **{name: _totals(shown[name]) for name in ("regret", "bound", "realised")},
-        }
-    )
-    printed.iloc[0, 2:] = ""
-    title = f"{data.method} on {len(data.experts):,} experts and {len(data.rows):,} rows"
-    title += f" in {data.series:,} series" * (data.series > 1) + f", {data.loss}"
-    title += f", delay {data.delay:,}" * (data.delay > 1)
-    title += f", forgetting {data.forgetting}" * (data.forgetting != "auto")
-    return Display(title, printed.iloc[:, :3] if data.no_bound else printed, _notes(data, is_quick))
-
-
-def _totals(values: pd.Series) -> pd.Series:
-    return values.map("{:.2e}".format if abs(values).max() >= 1e7 else number)
-
-
-def _notes(data: CombinationData, has_convex: bool) -> list[str]:
-    notes = ["regret is the combination's total loss less the row's own: below 0, it did better."]
-    if data.no_bound:
-        notes.append(f"No bound: {data.no_bound}")
-    else:
-        notes.append(
-            "bound is a guarantee for the weights that forget nothing, plus the realised "
-            "difference between what was played and those weights."
-        )
-    if len(data.experts) > _PRINTED_EXPERTS:
-        notes.append(f"These are the best {_PRINTED_EXPERTS} experts; the table has them all.")
-    if not has_convex:
-        notes.append("The table also has the best convex combination, which takes longer to find.")
-    for missing, what in ((data.outcomes, "no outcome"), (data.forecast, "no expert's forecast")):
-        if count := int(np.isnan(missing).sum()):
-            notes.append(f"Not scored: {count:,} row{'s' * (count > 1)} with {what}.")
-    if data.delay >= np.diff(data.edges).max():
-        notes.append("No outcome came in time to be used, so the weights are equal.")
-    return [" ".join(notes)]
