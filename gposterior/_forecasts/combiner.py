@@ -104,7 +104,13 @@ class Combiner:
                 loss.check_scale(largest)
             prediction = data.ensemble.issue(data.state, row)
             waiting = Waiting(forecasts=row, issued=prediction.issued, combined=prediction.combined)
-            self._data = data._replace(ledger=data.ledger.with_entry(key, waiting))
+            self._data = CombinerData(
+                ensemble=data.ensemble,
+                experts=data.experts,
+                state=data.state,
+                ledger=data.ledger.with_entry(key, waiting),
+                newcomers=data.newcomers,
+            )
         return prediction.combined
 
     @settings_kept()
@@ -126,7 +132,9 @@ class Combiner:
             state = data.state
             if not math.isnan(waiting.combined):
                 state = data.ensemble.learned(state, row, waiting.issued, outcome)
-            self._data = data._replace(
+            self._data = CombinerData(
+                ensemble=data.ensemble,
+                experts=data.experts,
                 state=state,
                 ledger=data.ledger.with_entry(key, None),
                 newcomers=_still_exact(data.newcomers, data.experts, row, outcome),

@@ -30,7 +30,8 @@ def test_with_no_file_it_compares_on_engel(tmp_path, capsys):
 
 
 def test_a_file_with_a_model(tmp_path, capsys):
-    (file := tmp_path / "mine.py").write_text(
+    file = tmp_path / "mine.py"
+    file.write_text(
         "import pymc as pm\nwith pm.Model() as m:\n pm.Normal('y', pm.Normal('x'), observed=[1, 2])"
     )
     assert main(["--methods", "bayes", "chi2", str(file)]) == 0
@@ -38,8 +39,10 @@ def test_a_file_with_a_model(tmp_path, capsys):
 
 
 def test_a_file_with_classes_whose_labels_stay_text(tmp_path):
-    (file := tmp_path / "mine.py").write_text("classes = {'=1+1': [[0.0]], '../$x$': [[0.0, 1.0]]}")
-    assert main([str(file), "--out", str(out := tmp_path / "out")]) == 0
+    file = tmp_path / "mine.py"
+    file.write_text("classes = {'=1+1': [[0.0]], '../$x$': [[0.0, 1.0]]}")
+    out = tmp_path / "out"
+    assert main([str(file), "--out", str(out)]) == 0
     assert set(os.listdir(out)) == {
         "table.csv",
         "selection.png",
@@ -74,7 +77,8 @@ def test_version():
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_a_terminal_shows_progress_and_ctrl_c_stops_the_work(tmp_path):
-    (file := tmp_path / "long.py").write_text(
+    file = tmp_path / "long.py"
+    file.write_text(
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from problems import sphere; problem = sphere(50, rounds=20_000)[0]"
     )
@@ -95,7 +99,8 @@ def test_it_runs_where_numba_has_no_place_for_its_cache(tmp_path):
     shutil.copytree(ROOT / "gposterior", tmp_path / "gposterior", ignore=ignore)
     for folder in [x for x in tmp_path.rglob("*") if x.is_dir()]:
         (folder / "__pycache__").touch()
-    (home := tmp_path / "home").touch()
+    home = tmp_path / "home"
+    home.touch()
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
     code = "import gposterior as g; print(g.__file__, g.run([[0, 1]]).losses)"

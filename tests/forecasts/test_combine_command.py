@@ -32,7 +32,8 @@ def command(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(gpo.Combination, "plot", lambda _: NoPicture())
 
     def run(text, *options):
-        (file := tmp_path / "in.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        file = tmp_path / "in.csv"
+        file.write_bytes(text.encode() if isinstance(text, str) else text)
         status = main(["combine", str(file), "--outcome", "load", "--out", str(tmp_path), *options])
         printed = capsys.readouterr()
         run.printed = " ".join(printed.out.split())
@@ -53,7 +54,8 @@ def labelled_by(labels, name, position=0, **options):
 
 def test_it_writes_what_combine_gives_and_labels_stay_text(tmp_path, capsys):
     long = pd.concat({"=1+1": TABLE, "b": TABLE * 2}, names=["@shop"]).rename(columns={"a": "-a"})
-    long.to_csv(file := tmp_path / "in.csv")
+    file = tmp_path / "in.csv"
+    long.to_csv(file)
     words = "--loss pinball --level 0.7 --delay 2 --forgetting 0.9 --method hedge --by @Shop"
     out = tmp_path / "new/folder"
     assert main(["combine", str(file), "--outcome", "LOAD", "--out", str(out), *words.split()]) == 0
@@ -182,8 +184,10 @@ def test_constant_experts_and_a_trend_among_the_years_are_forecasts(command):
 
 
 def test_a_label_that_the_output_cannot_encode_is_escaped(tmp_path, monkeypatch):
-    (file := tmp_path / "in.csv").write_text(CLEAN.replace("a,b", "η,b"), "utf-8")
-    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    file = tmp_path / "in.csv"
+    file.write_text(CLEAN.replace("a,b", "η,b"), "utf-8")
+    out = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr(sys, "stdout", out)
     assert main(["combine", str(file), "--outcome", "load"]) == 0
     out.seek(0)
     assert r"Experts: \u03b7, b." in out.read()
