@@ -15,7 +15,9 @@ import gposterior as gpo
 from benchmarks.measure import describe_machine, header, quiet_pymc, row
 from tests import families
 
-DRAWS = 2000
+BATCH = 2000
+MOST_BATCHES = 20
+WANTED_ESS = 1000
 LIMITS = {"mean": 0.15, "evidence": 0.15, "score": 1e-6, "prediction": 0.08}
 
 
@@ -32,8 +34,7 @@ def posterior_errors(model, post):
     points, weights = np.hstack(columns), weights[weights > 0]
     mean, covariance = weights @ points, np.cov(points.T, aweights=weights)
 
-    proposal = stats.multivariate_t(mean, 1.2 * covariance, df=6, seed=0)
-    draws = proposal.rvs(DRAWS)
+    proposal = stats.multivariate_t(mean, covariance, df=4, seed=0)
     log_density = pymc_model.compile_logp(mode="FAST_COMPILE")
     edges = np.cumsum([x.shape[1] for x in columns])[:-1]
 
@@ -41,10 +42,26 @@ def posterior_errors(model, post):
         parts = zip(shapes.items(), np.split(point, edges), strict=True)
         return float(log_density({name: x.reshape(shape) for (name, shape), x in parts}))
 
-    log_ratios = np.nan_to_num(list(map(at, draws)), nan=-np.inf) - proposal.logpdf(draws)
+    draws, log_ratios = importance_sample(at, proposal)
     shift = (special.softmax(log_ratios) @ draws - mean) / np.sqrt(np.diag(covariance))
-    evidence = special.logsumexp(log_ratios) - np.log(DRAWS) - log_prior_mass(pymc_model)
+    evidence = special.logsumexp(log_ratios) - np.log(len(draws)) - log_prior_mass(pymc_model)
     return abs(shift).max(), abs(evidence - post.log_evidence)
+
+
+def importance_sample(log_density, proposal):
+    """Draws and their log ratios, in batches until enough of them count."""
+    draws = np.empty((0, proposal.dim))
+    log_ratios = np.empty(0)
+    for _ in range(MOST_BATCHES):
+        batch = proposal.rvs(BATCH)
+        densities = np.array([log_density(point) for point in batch])
+        # Far out, PyMC's mass within a truncation's bounds underflows, and its density is +inf.
+        densities[~np.isfinite(densities)] = -np.inf
+        draws = np.vstack([draws, batch])
+        log_ratios = np.append(log_ratios, densities - proposal.logpdf(batch))
+        if 1 / (special.softmax(log_ratios) ** 2).sum() >= WANTED_ESS:
+            break
+    return draws, log_ratios
 
 
 def log_prior_mass(pymc_model):

@@ -6,10 +6,13 @@ samplers need only the sum, at one point. Here the terms are kept apart: those o
 are the prior, and each observation's is minus a round's loss. The graphs are then evaluated at many
 points at once, with the data as inputs, so that new data need no compiling.
 
-`reading` is the way in, and `vetting` refuses by name what cannot be handled. `graph` copies the
-model, `rewrite` cuts it down to some rows, and `batched` and `gradient` compile it. `steps` and
-`fused` turn the usual losses into programs that run across nodes. `draws` runs the prior forward,
-and `effects` finds its hierarchies. `model` joins these into a `Evaluator`, which `new_rows`
-applies to other data and `bambi` puts in Bambi's terms. `trace` reads a fit that the user
-already has.
+`reading` is the way in, and `vetting` refuses by name what cannot be handled. `model_copy` and
+`data_inputs` copy the model with its data as inputs. `prior_graphs` and `loss_graphs` take its
+terms apart, `rounds` and `rewrite` cut them down to some rows, and `graph` holds what is compiled.
+`draws` runs the prior forward, and `effects` finds its hierarchies. `prior`, `losses` and `model`
+are what the rest of the library sees, and `trace` reads a fit that the user already has.
+`symbolic` has the names for PyTensor's types.
+
+Each subfolder is one feature. `compiler` evaluates a graph across nodes, `robust` is the density
+power loss, `new_rows` applies a model to other data, and `bambi` puts it all in Bambi's terms.
 """

@@ -11,12 +11,13 @@ from gposterior._core.rows import NO_ROWS, Rows
 from gposterior._core.types import Array, Values
 from gposterior._models.protocols import Layout, Losses, Outcomes
 from gposterior._models.pymc.compiler.batched import Batched
-from gposterior._models.pymc.graph import Graph, Shapes
+from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.losses import GraphLosses
 from gposterior._models.pymc.new_rows.containers import NewData
 from gposterior._models.pymc.new_rows.intake import Intake
 from gposterior._models.pymc.prior import ModelPrior, split, width
 from gposterior._models.pymc.robust.losses import DensityPowerLosses
+from gposterior._models.pymc.symbolic import Shapes
 from gposterior._models.variables import ROUND
 
 

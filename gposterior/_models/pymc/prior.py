@@ -12,7 +12,8 @@ from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.prior import Prior
-from gposterior._models.pymc.graph import Graph, Shapes
+from gposterior._models.pymc.graph import Graph
+from gposterior._models.pymc.symbolic import Shapes
 from gposterior._models.pymc.vetting import POINT_MASS
 
 _WITHIN_FLOATS, _PAST_FLOATS, _VANISHED = 300.0, 1000.0, 7.0

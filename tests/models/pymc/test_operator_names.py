@@ -18,6 +18,9 @@ FILES = [
     "data_inputs.py",
     "draws.py",
     "effects.py",
+    "new_rows/indices.py",
+    "new_rows/separate.py",
+    "new_rows/widening.py",
     "rewrite.py",
     "vetting.py",
 ]

@@ -13,7 +13,6 @@ from scipy import stats
 
 import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
-from gposterior._models.evaluator import Evaluator
 from gposterior._models.problem import as_model
 from gposterior._models.pymc.compiler import formula, program, translation
 from gposterior._models.pymc.compiler.batched import PYTHON, Batched
@@ -59,8 +58,8 @@ def test_a_family_with_a_linear_predictor_and_effects(family):
     }
     logp = model.compile_fn(model.logp([y], sum=False)[0], mode="FAST_COMPILE")
     want = np.array([logp({k: np.array(x[i]) for k, x in values.items()}) for i in range(37)]).T
-    assert ours.graph.by_round.log_loss.fused
-    assert_allclose(ours.losses(values, 2, 9), -want[2:], 1e-6, 1e-6)
+    assert ours.source.graph.by_round.log_loss.fused
+    assert_allclose(ours.source.losses(values, 2, 9), -want[2:], 1e-6, 1e-6)
 
 
 @pytest.mark.parametrize("family", [x for x in FAMILIES if x != "Categorical"])
@@ -68,7 +67,7 @@ def test_a_density_power_loss_has_a_program(family):
     with pm.Model() as model:
         mean = pm.Data("x", X) @ pm.Normal("beta", shape=2)
         getattr(pm, family)("y", **OUTCOMES[family](mean, pm.HalfNormal("s")))
-    assert as_loss_model(model).graph.loss(0.5).by_row.fused
+    assert as_model(model).source.graph.loss(0.5).by_row.fused
 
 
 OPERATORS = {
@@ -179,7 +178,7 @@ def test_totals_are_the_sums_of_clipped_rows(nodes):
     }
     fused, by_blocks = (Totals([140, 1, 7], clips, nodes) for _ in range(2))
     ours.add_up({"m": m}, fused)
-    Evaluator.add_up(ours, {"m": m}, by_blocks)
+    by_blocks.add(0, ours.source.losses({"m": m}, 0, 140))
     for end, clip in itertools.product([0, 1, 7, 140], clips):
         assert_allclose(fused.at(end, clip), clips[clip][:end].sum(axis=0), 1e-7)
         assert_array_equal(fused.at(end, clip), by_blocks.at(end, clip))
@@ -231,7 +230,7 @@ def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
     y, beta = rng.normal(size=30), rng.normal(size=(300, 11))
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Normal("beta", shape=11), observed=y)
-    found = as_model(model).losses({"beta": beta}, 0, 30)
+    found = as_model(model).source.losses({"beta": beta}, 0, 30)
     assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
 
 

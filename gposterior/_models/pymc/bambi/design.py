@@ -13,8 +13,8 @@ import pandas as pd
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.expressions import Expression
+from gposterior._models.pymc.symbolic import Variable
 
-Variable = Any
 ResponsePart = Literal["response", "trials", "lower", "upper", "censoring", "weights"]
 
 

@@ -9,8 +9,7 @@ import pytensor.tensor as pt
 
 from gposterior._models.pymc.bambi.design import Design, GroupTerm, LinearPredictor, Response
 from gposterior._models.pymc.compiler.batched import PYTHON
-
-Variable = Any
+from gposterior._models.pymc.symbolic import Variable
 
 
 def restated(design: Design, is_scored: bool) -> Any:

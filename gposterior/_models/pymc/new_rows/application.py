@@ -11,8 +11,8 @@ from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.new_rows import containers, separate
 from gposterior._models.pymc.new_rows.containers import Container, NewData
 from gposterior._models.pymc.new_rows.indices import IndexCheck
+from gposterior._models.pymc.symbolic import Variable
 
-Variable = Any
 Probe = Callable[[Sequence[Array], range], Array]
 """From all the data and a span of their rows, to a few results for each row."""
 

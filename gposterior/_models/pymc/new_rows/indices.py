@@ -1,7 +1,6 @@
 """Whether new data index within range. Compiled code would read other memory, unchecked."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pytensor
@@ -10,17 +9,17 @@ from pytensor.graph.traversal import ancestors, toposort
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.compiler.batched import LOCK, PYTHON
+from gposterior._models.pymc.symbolic import Apply, Variable, operation_name
 
-Variable = Any
 _KNOWN = "The model has parameters only for the groups that it was built with."
 _UNREWRITTEN = PYTHON.excluding("fast_compile")
 """A rewrite may take it for granted that an index is in range."""
 
 
-def _indexing(outputs: Sequence[Variable]) -> Iterator[tuple[Any, Variable]]:
+def _indexing(outputs: Sequence[Variable]) -> Iterator[tuple[Apply, Variable]]:
     """Each operation that indexes, with each of its integer indices."""
     for node in toposort(outputs):
-        kind = type(getattr(node.op, "core_op", node.op)).__name__
+        kind = operation_name(node, inner=True)
         if "Subtensor" in kind:
             indices = node.inputs[2 if "IncSubtensor" in kind else 1 :]
             for index in indices:

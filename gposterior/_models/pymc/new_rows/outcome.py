@@ -7,7 +7,6 @@ are computed for all the pairs, and the distribution is built again around them.
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -29,9 +28,9 @@ from gposterior._models.pymc.new_rows.truncated import truncated_draws
 from gposterior._models.pymc.rewrite import with_inputs
 from gposterior._models.pymc.robust.power import family_name
 from gposterior._models.pymc.rounds import Rounds
+from gposterior._models.pymc.symbolic import Apply, CompiledFunction, Variable
 from gposterior._models.pymc.vetting import is_random
 
-Variable = Any
 ShapeOf = Callable[[Variable], tuple[int, ...]]
 _HEAVY_TAILED = ("StudentT", "HalfStudentT", "Pareto", "InverseGamma", "InvGamma")
 """Their first parameter is the order from which moments do not exist."""
@@ -113,7 +112,7 @@ class Outcome:
             self._tail_indices.append(pt.ones(()))
         return change_dist_size(rebuilt, (self._length, *batch))
 
-    def _truncated(self, node: Any, batch: tuple[int, ...], for_draws: bool) -> Variable:
+    def _truncated(self, node: Apply, batch: tuple[int, ...], for_draws: bool) -> Variable:
         *inputs, lower, upper = node.inputs
         first_tail = len(self._tail_indices)
         base = self._long(node.op.base_rv_op.make_node(*inputs).default_output(), batch, for_draws)
@@ -137,7 +136,7 @@ class Outcome:
         return Drawing([self._length, *self._holders.values()], [self._variable, mean, tail_index])
 
     @cached_property
-    def _log_density(self) -> Any:
+    def _log_density(self) -> CompiledFunction:
         value = pt.dvector()
         log_density = pm.logp(self._density, value.astype(self._density.dtype))
         return drawing_function([value, self._length, *self._holders.values()], [log_density])

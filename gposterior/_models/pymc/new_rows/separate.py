@@ -1,14 +1,13 @@
 """Whether each row's result depends on that row alone, as it must if new rows are to have one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from pytensor.graph.traversal import ancestors, toposort
 
 from gposterior._core.types import Array
+from gposterior._models.pymc.symbolic import Variable, operation_name
 
-Variable = Any
 Results = Callable[[dict[str, Array], range], Array]
 """What a model computes at a few nodes, rows first, for a span of the rows of some data."""
 _PROBED_ROWS = 8
@@ -19,7 +18,7 @@ def sliced_inputs(outputs: Sequence[Variable], start: Variable) -> set[Variable]
     return {
         node.inputs[0]
         for node in toposort(outputs)
-        if type(node.op).__name__ == "Subtensor" and start in ancestors(node.inputs[1:])
+        if operation_name(node) == "Subtensor" and start in ancestors(node.inputs[1:])
     }
 
 

@@ -16,8 +16,8 @@ from pytensor.tensor.random.op import RandomVariable
 from gposterior._core.types import Array
 from gposterior._models.pymc.compiler.batched import drawing_function
 from gposterior._models.pymc.draws import Drawing
+from gposterior._models.pymc.symbolic import Variable
 
-Variable = Any
 _REJECTIONS = 50
 """Entries that fail so often have little mass, and inverting their distribution is cheaper."""
 _BISECTIONS = 70

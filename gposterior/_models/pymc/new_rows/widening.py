@@ -2,17 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pytensor.graph.traversal import toposort
 
+from gposterior._models.pymc.symbolic import Apply, Model, Variable, operation_name
 from gposterior._models.pymc.vetting import is_random
 
-Variable = Any
-_ARITHMETIC = (
-    "Add", "Sub", "Mul", "TrueDiv", "Neg", "Abs", "Sqr", "Pow", "Identity", "Switch", "Second",
-    "Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip",
-)  # fmt: skip
+_ARITHMETIC = ("Add", "Sub", "Mul", "TrueDiv", "Neg", "Abs", "Sqr", "Pow")
+_SELECTING = ("Identity", "Switch", "Second", "Maximum", "Minimum", "Clip")
 _LINEAR = ("DimShuffle", "ViewOp", "SpecifyShape", "Alloc", "Reshape", "Sum", "Dot", "Join")
 
 
@@ -20,12 +17,13 @@ def _is_integer(x: Variable) -> bool:
     return getattr(x, "dtype", "").startswith(("int", "uint"))
 
 
-def _passes_fractions(node: Any, x: Variable) -> bool:
+def _passes_fractions(node: Apply, x: Variable) -> bool:
     """Whether the operation would do the same to a real number as it does to the integer."""
     op = getattr(node.op, "core_op", node.op)
-    kind = type(op).__name__
+    kind = operation_name(op)
     if kind == "Elemwise":
-        return type(op.scalar_op).__name__ in _ARITHMETIC or not _is_integer(node.outputs[0])
+        is_exact = operation_name(op, inner=True) in _ARITHMETIC + _SELECTING
+        return is_exact or not _is_integer(node.outputs[0])
     if kind in ("Dot", "Join"):
         return x.ndim > 0
     is_rearranged = kind in _LINEAR or kind in ("Subtensor", "AdvancedSubtensor")
@@ -33,7 +31,7 @@ def _passes_fractions(node: Any, x: Variable) -> bool:
 
 
 def real_containers(
-    containers: Sequence[Variable], model: Any, densities: Sequence[Variable]
+    containers: Sequence[Variable], model: Model, densities: Sequence[Variable]
 ) -> list[Variable]:
     """Those of integers that are never read as an index or a count, or by the prior."""
     observed = {model.rvs_to_values[x]: x for x in model.observed_RVs}
@@ -47,8 +45,8 @@ def real_containers(
             return False
         return not _is_integer(x) or all(takes_real(node, x) for node in clients[x])
 
-    def takes_real(node: Any, x: Variable) -> bool:
-        if type(node.op).__name__.startswith("Shape"):
+    def takes_real(node: Apply, x: Variable) -> bool:
+        if operation_name(node).startswith("Shape"):
             return True
         if is_random(node.op):
             drawn = node.default_output()

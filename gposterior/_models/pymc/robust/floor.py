@@ -19,7 +19,6 @@ from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.robust.power import family_of
 from gposterior._models.pymc.rounds import Rounds, Term
 
-Variable = Any
 _OTHER_BETAS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 _FAR, _VANISHED = 40.0, 15.0
 """A scale can go to 0 if so long a step along some axis lowers its logarithm by so much."""
