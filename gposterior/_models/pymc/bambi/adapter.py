@@ -7,7 +7,7 @@ values on new rows, so those come from formulae's terms.
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import bambi
 import numpy as np
@@ -30,6 +30,16 @@ from gposterior._models.pymc.bambi.design import (
 )
 from gposterior._models.pymc.bambi.expressions import Expression, known_level_codes, level_codes
 from gposterior._models.pymc.compiler.batched import PYTHON
+from gposterior._models.pymc.symbolic import Model, Variable
+
+# Bambi and formulae ship no type information, and their classes move between versions.
+BambiModel: TypeAlias = Any
+Term: TypeAlias = Any
+"""Bambi's wrapper of a term. Its attribute `term` is the term as formulae parsed it."""
+Component: TypeAlias = Any
+"""A variable or a call in one of formulae's terms."""
+Parameter: TypeAlias = Any
+"""A parameter of the family that has a formula. Bambi calls it a distributional component."""
 
 TESTED = (0, 17), (0, 21)
 """The first and the last version that the tests pass on. pyproject.toml has the same."""
@@ -46,7 +56,7 @@ def untested_version() -> str | None:
     return None if TESTED[0] <= version <= TESTED[1] else bambi.__version__
 
 
-def read_design(model: Any) -> Design:
+def read_design(model: BambiModel) -> Design:
     if not model.built:
         model.build()
     if hasattr(model, "conditional_parameters"):
@@ -76,7 +86,7 @@ def read_design(model: Any) -> Design:
     )
 
 
-def _require_sound(response: Any, pymc_model: Any) -> None:
+def _require_sound(response: Term, pymc_model: Model) -> None:
     """Bambi builds these models without a word, and its own fit of them is wrong or fails."""
     if response.is_censored and (response.data.shape[1] > 2 or (response.data[:, 1] == 2).any()):
         raise ValueError(
@@ -92,11 +102,13 @@ def _require_sound(response: Any, pymc_model: Any) -> None:
         )
 
 
-def _name(term: Any) -> str:
+def _name(term: Term) -> str:
     return term.alias or term.name
 
 
-def _linear_predictor(model: Any, response: Any, parameter: Any, number: int) -> LinearPredictor:
+def _linear_predictor(
+    model: BambiModel, response: Term, parameter: Parameter, number: int
+) -> LinearPredictor:
     data = parameter.design.data
     terms = list(parameter.common_terms.values())
     common = None
@@ -141,7 +153,7 @@ def _expression(
     )
 
 
-def _uncoded(component: Any, rows: pd.DataFrame) -> Any:
+def _uncoded(component: Component, rows: pd.DataFrame) -> Any:
     """A variable's or a call's values, before categories become columns."""
     if not hasattr(component, "call"):
         return rows[component.name]
@@ -149,7 +161,7 @@ def _uncoded(component: Any, rows: pd.DataFrame) -> Any:
     return value.data if hasattr(value, "contrast") else value
 
 
-def _term_values(term: Any, data: pd.DataFrame) -> Expression:
+def _term_values(term: Term, data: pd.DataFrame) -> Expression:
     def compute(rows: pd.DataFrame) -> Array:
         for x in term.components:
             if x.kind == "categoric":  # formulae may be set to give unknown levels zeros.
@@ -159,14 +171,14 @@ def _term_values(term: Any, data: pd.DataFrame) -> Expression:
     return _expression(term, data, compute)
 
 
-def _group_term(term: Any, data: pd.DataFrame, number: int, pymc_model: Any) -> GroupTerm:
+def _group_term(term: Term, data: pd.DataFrame, number: int, pymc_model: Model) -> GroupTerm:
     factor, name = term.term.factor, term.term.name
 
     def groups(rows: pd.DataFrame) -> Array:
         codes = np.array([level_codes(_uncoded(x, rows), x.levels) for x in factor.components])
         sizes = [len(x.levels) for x in factor.components]
-        found = np.ravel_multi_index(tuple(codes), sizes, mode="clip")
-        return np.where((codes < 0).any(axis=0), -1, found)
+        cells = np.ravel_multi_index(tuple(codes), sizes, mode="clip")
+        return np.where((codes < 0).any(axis=0), -1, cells)
 
     predictor = None
     if term.kind != "intercept":
@@ -184,7 +196,7 @@ def _group_term(term: Any, data: pd.DataFrame, number: int, pymc_model: Any) -> 
     )
 
 
-def _basis(term: Any, data: pd.DataFrame) -> Expression:
+def _basis(term: Term, data: pd.DataFrame) -> Expression:
     """With `by`, each level has columns of its own, which are zero in the other levels' rows."""
     is_split = term.by_levels is not None
     processes = list(term.hsgp.values()) if is_split else [term.hsgp]
@@ -205,13 +217,13 @@ def _basis(term: Any, data: pd.DataFrame) -> Expression:
     return _expression(term.term, data, compute)
 
 
-def _inverse_link(model: Any, response: Any, parameter: Any) -> Callable[..., Any]:
+def _inverse_link(model: BambiModel, response: Term, parameter: Parameter) -> Callable[..., Any]:
     family, link = model.family, model.family.link[parameter.name]
     inverse = model.backend.INVLINKS.get(link.name) or link.linkinv_backend
     has_reference = any(dim.endswith("_reduced_dim") for dim in response.coords)
     shift = getattr(family, "transform_backend_eta", None) if parameter.is_parent else None
 
-    def inverse_link(eta: Any, others: dict[str, Any]) -> Any:
+    def inverse_link(eta: Variable, others: dict[str, Variable]) -> Variable:
         if has_reference:  # Bambi's own way builds in the number of rows.
             eta = pt.concatenate([pt.zeros_like(eta[:, :1]), eta], axis=1)
         elif shift:
@@ -221,13 +233,13 @@ def _inverse_link(model: Any, response: Any, parameter: Any) -> Callable[..., An
     return inverse_link
 
 
-def _response(model: Any, term: Any, data: pd.DataFrame) -> Response:
+def _response(model: BambiModel, term: Term, data: pd.DataFrame) -> Response:
     likelihood = model.family.likelihood
     rename = getattr(model.family, "transform_backend_kwargs", dict)
 
-    def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
-        found = rename(parameters | {"observed": np.asarray(term.data)})
-        return {name: x for name, x in found.items() if name != "observed"}
+    def keywords(parameters: dict[str, Variable]) -> dict[str, Variable]:
+        renamed = rename(parameters | {"observed": np.asarray(term.data)})
+        return {name: x for name, x in renamed.items() if name != "observed"}
 
     is_ordinal = likelihood.name in ("Cumulative", "StoppingRatio")
     is_whole = "int" in model.backend.model[_name(term)].dtype
@@ -247,7 +259,7 @@ def _response(model: Any, term: Any, data: pd.DataFrame) -> Response:
     )
 
 
-def _response_parts(term: Any, data: pd.DataFrame) -> dict[ResponsePart, Expression]:
+def _response_parts(term: Term, data: pd.DataFrame) -> dict[ResponsePart, Expression]:
     (component,) = term.term.components
 
     def whole(compute: Callable[[Any], Any]) -> Expression:
@@ -266,7 +278,7 @@ def _response_parts(term: Any, data: pd.DataFrame) -> dict[ResponsePart, Express
     return {"response": whole(np.asarray)}
 
 
-def _coded(term: Any, component: Any, values: Any) -> Array:
+def _coded(term: Term, component: Component, values: Any) -> Array:
     codes = known_level_codes(values, component.levels, repr(component.name))
     if term.success is None:
         return codes
@@ -274,19 +286,19 @@ def _coded(term: Any, component: Any, values: Any) -> Array:
 
 
 def _arguments(
-    component: Any, names: dict[str, ResponsePart], data: pd.DataFrame
+    component: Component, names: dict[str, ResponsePart], data: pd.DataFrame
 ) -> dict[ResponsePart, Expression]:
     """Each on its own, so that a prediction needs no columns but those of the trials or bounds."""
     given = dict(zip(names, component.call.args, strict=False)) | component.call.kwargs
-    found = {}
+    expressions = {}
     for keyword, argument in given.items():
         reads = set(flatten_list([argument.accept(CallVarsExtractor(argument))]))
         if argument.eval(data, component.env) is not None:
-            found[names[keyword]] = Expression(
+            expressions[names[keyword]] = Expression(
                 title=repr(str(argument)),
                 data=data[[name for name in data if name in reads]],
                 compute=partial(argument.eval, env=component.env),
                 is_plain=str(argument) in data,
                 may_be_infinite=names[keyword] in ("lower", "upper"),
             )
-    return found
+    return expressions

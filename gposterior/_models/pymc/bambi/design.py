@@ -13,7 +13,7 @@ import pandas as pd
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.expressions import Expression
-from gposterior._models.pymc.symbolic import Variable
+from gposterior._models.pymc.symbolic import Model, Variable
 
 ResponsePart = Literal["response", "trials", "lower", "upper", "censoring", "weights"]
 
@@ -78,7 +78,7 @@ class LinearPredictor:
     offsets: Sequence[RowArray]
     smooths: Sequence[Smooth]
     group_terms: Sequence[GroupTerm]
-    inverse_link: Callable[[Variable, dict[str, Any]], Variable]
+    inverse_link: Callable[[Variable, dict[str, Variable]], Variable]
     """It takes the other parameters too, since an ordinal family needs its thresholds."""
 
     def arrays(self) -> Iterator[RowArray]:
@@ -98,13 +98,13 @@ class Response:
     """Whether a linear predictor has one value for each level of the response."""
     family: Any
     """The PyMC distribution."""
-    keywords: Callable[[dict[str, Any]], dict[str, Any]]
+    keywords: Callable[[dict[str, Variable]], dict[str, Variable]]
     """From the likelihood's parameters to the arguments of that distribution."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    pymc_model: Any
+    pymc_model: Model
     labels: pd.Index
     row_dim: str
     group_dims: Sequence[str]

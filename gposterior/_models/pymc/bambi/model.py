@@ -1,4 +1,4 @@
-"""A Bambi model as a loss model."""
+"""A Bambi model as a source of losses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -59,10 +59,10 @@ class _Restatement:
 
     def _read(self, is_scored: bool) -> "BambiLosses":
         model = restated(self.design, is_scored)
-        found = BambiLosses(*read_graph(model, [self.design.response.name]), self.design, self)
+        losses = BambiLosses(*read_graph(model, [self.design.response.name]), self.design, self)
         assert self._original
-        found.is_compiled = self._original.is_compiled
-        return found
+        losses.is_compiled = self._original.is_compiled
+        return losses
 
     @cached_property
     def scored(self) -> "BambiLosses":
@@ -78,9 +78,9 @@ class _Restatement:
         assert theirs
         for start in range(0, len(theirs.rows), _COMPARED_ROWS):
             span = range(start, min(start + _COMPARED_ROWS, len(theirs.rows)))
-            found = ours.intake.probe_losses(ours.arrays, span)
+            restated_losses = ours.intake.probe_losses(ours.arrays, span)
             built = theirs.losses(ours.intake.probed_nodes, span.start, span.stop)
-            if not np.allclose(np.where(found > -np.inf, found, np.inf), built):
+            if not np.allclose(np.where(restated_losses > -np.inf, restated_losses, np.inf), built):
                 raise Mismatch(
                     "The likelihood that Bambi built is not the one that this model's formula and "
                     "family describe, so it cannot be applied to new rows. If a function or a "
@@ -132,12 +132,12 @@ class BambiLosses(ModelLosses):
 
     def _shifted(self, values: Values, sign: int) -> dict[str, Array]:
         """Bambi samples the intercept at the predictors' means, and reports it at zero."""
-        found = dict(named(values))
+        shifted = dict(named(values))
         for intercept, terms, means in self.centrings:
-            size, *levels = found[intercept].shape
-            slopes = np.concatenate([found[x].reshape(size, -1, *levels) for x in terms], axis=1)
-            found[intercept] = found[intercept] + sign * np.tensordot(slopes, means, (1, 0))
-        return found
+            size, *levels = shifted[intercept].shape
+            slopes = np.concatenate([shifted[x].reshape(size, -1, *levels) for x in terms], axis=1)
+            shifted[intercept] = shifted[intercept] + sign * np.tensordot(slopes, means, (1, 0))
+        return shifted
 
     def from_trace(self, draws: dict[str, Array]) -> dict[str, Array]:
         """`fit` leaves out the offsets of non-centred effects, and shifts the intercept."""
@@ -158,9 +158,9 @@ class BambiLosses(ModelLosses):
 
     def _arrays(self, rows: pd.DataFrame, is_scored: bool) -> dict[str, Array]:
         arrays = self.restatement.design.arrays(is_scored)
-        found = {x.name: x.on(rows) for x in arrays}
-        _require_valid_response(found, rows.index)
-        return found
+        by_name = {x.name: x.on(rows) for x in arrays}
+        _require_valid_response(by_name, rows.index)
+        return by_name
 
     def _scoring(self, arrays: Mapping[str, Array], labels: pd.Index | None = None) -> ModelLosses:
         self.rows.require_order("Taking new rows")
@@ -189,7 +189,8 @@ class BambiLosses(ModelLosses):
         return self._scoring(arrays, rows.index)
 
     def for_scoring(self, rows: Any) -> Losses:
-        rows, design = frame(rows), self.restatement.design
+        rows = frame(rows)
+        design = self.restatement.design
         arrays = self._arrays(rows, is_scored=True)
         if not new_groups.unseen_terms(design, arrays):
             return self._scoring(arrays, rows.index)
@@ -198,7 +199,8 @@ class BambiLosses(ModelLosses):
 
     def outcomes_of(self, rows: Any) -> Outcomes:
         self.rows.require_order("predict")
-        rows, design = frame(rows), self.restatement.design
+        rows = frame(rows)
+        design = self.restatement.design
         arrays = self._arrays(rows, is_scored=False)
         if not new_groups.unseen_terms(design, arrays):
             return self._outcomes(arrays, rows.index)
@@ -208,10 +210,10 @@ class BambiLosses(ModelLosses):
     def _outcomes(
         self, arrays: Mapping[str, Array], labels: pd.Index | None = None
     ) -> ModelOutcomes:
-        found = self.restatement.predicted.intake.outcomes_of(arrays)
+        outcomes = self.restatement.predicted.intake.outcomes_of(arrays)
         return replace(
-            found,
-            labels=found.labels if labels is None else labels,
+            outcomes,
+            labels=outcomes.labels if labels is None else labels,
             categories=self.restatement.design.response.categories,
         )
 

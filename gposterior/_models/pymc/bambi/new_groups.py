@@ -7,7 +7,6 @@ at parameter values in which all the effects of that factor have been drawn afre
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.effects import parents_of
 from gposterior._models.pymc.losses import GraphLosses
 from gposterior._models.pymc.rewrite import with_inputs
+from gposterior._models.pymc.symbolic import Model
 
 _DRAWN_GROUPS = 8
 """A row's density at a node is averaged over so many draws of its group's effects."""
@@ -33,7 +33,7 @@ _BLOCK_CELLS = 2**21
 class FreshEffects:
     """Draws of a term's free variable from its prior, given its parents at each node."""
 
-    def __init__(self, term: GroupTerm, model: Any) -> None:
+    def __init__(self, term: GroupTerm, model: Model) -> None:
         self.name = term.offset or term.effects
         variable = model[self.name]
         node = variable.owner
@@ -68,10 +68,12 @@ class Pattern:
 
     def arrays(self, arrays: Mapping[str, Array], copies: int) -> dict[str, Array]:
         """Its rows, each so many times, with a group of the data in place of each new one."""
-        found = {name: np.repeat(x[self.positions], copies, axis=0) for name, x in arrays.items()}
+        repeated = {
+            name: np.repeat(x[self.positions], copies, axis=0) for name, x in arrays.items()
+        }
         for term in self.terms:
-            found[term.groups.name] = np.tile(np.arange(copies), len(self.positions))
-        return found
+            repeated[term.groups.name] = np.tile(np.arange(copies), len(self.positions))
+        return repeated
 
     def values(self, values: Values, rng: np.random.Generator) -> Values:
         return named(values) | {x.name: x(named(values), rng) for x in self.effects}
@@ -115,12 +117,12 @@ class IntegratedLoss:
 
     def __init__(
         self,
-        found: Sequence[Pattern],
+        row_patterns: Sequence[Pattern],
         arrays: Mapping[str, Array],
         labels: pd.Index,
         loss_of: Callable[[dict[str, Array]], GraphLosses],
     ) -> None:
-        self.parts = [(x, x.copies(), loss_of(x.arrays(arrays, x.copies()))) for x in found]
+        self.parts = [(x, x.copies(), loss_of(x.arrays(arrays, x.copies()))) for x in row_patterns]
         self.rows = Rows(labels)
 
     def losses(self, values: Values, start: int, stop: int) -> Array:
@@ -144,12 +146,12 @@ class NewGroupOutcomes:
 
     def __init__(
         self,
-        found: Sequence[Pattern],
+        row_patterns: Sequence[Pattern],
         arrays: Mapping[str, Array],
         labels: pd.Index,
         outcomes_of: Callable[[dict[str, Array]], Outcomes],
     ) -> None:
-        self.parts = [(x, outcomes_of(x.arrays(arrays, 1))) for x in found]
+        self.parts = [(x, outcomes_of(x.arrays(arrays, 1))) for x in row_patterns]
         self.labels = labels
         self.categories = self.parts[0][1].categories
         self.is_integer = self.parts[0][1].is_integer
@@ -162,25 +164,25 @@ class NewGroupOutcomes:
     def simulate(
         self, values: Values, rows: range, size: int, rng: np.random.Generator
     ) -> Simulated:
-        found = [
+        parts = [
             (pattern.positions[span], own.simulate(pattern.values(values, rng), span, size, rng))
             for pattern, own, span in self._within(rows)
         ]
         return Simulated(
-            draws=_in_order([(positions, x.draws) for positions, x in found]),
-            means=_in_order([(positions, x.means) for positions, x in found]),
-            tail_index=min(x.tail_index for _, x in found),
+            draws=_in_order([(positions, x.draws) for positions, x in parts]),
+            means=_in_order([(positions, x.means) for positions, x in parts]),
+            tail_index=min(x.tail_index for _, x in parts),
         )
 
     def probabilities(
         self, values: Values, rows: range, size: int, rng: np.random.Generator
     ) -> Array:
-        found = []
+        parts = []
         for pattern, own, span in self._within(rows):
             probabilities = own.probabilities(pattern.values(values, rng), span, size, rng)
-            found.append((pattern.positions[span], probabilities))
-        return _in_order(found)
+            parts.append((pattern.positions[span], probabilities))
+        return _in_order(parts)
 
     def allows(self, values: Values, outcomes: Array) -> Array:
-        found = [(x.positions, own.allows(values, outcomes[x.positions])) for x, own in self.parts]
-        return _in_order(found)
+        parts = [(x.positions, own.allows(values, outcomes[x.positions])) for x, own in self.parts]
+        return _in_order(parts)

@@ -1,7 +1,6 @@
-"""From a user's Bambi model to a loss model, with what depends on Bambi's version checked."""
+"""From a user's Bambi model to a source of losses, with what depends on Bambi's version checked."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gposterior._core.diagnostics import diagnostic, warn
 from gposterior._models.pymc.bambi import adapter
@@ -12,12 +11,13 @@ _TESTED = " to ".join(f"{major}.{minor}" for major, minor in adapter.TESTED)
 _INSTALL = f"pip install 'bambi<{adapter.TESTED[1][0]}.{adapter.TESTED[1][1] + 1}'"
 
 
-def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLosses:
-    if not (version := adapter.untested_version()):
+def read_bambi(model: adapter.BambiModel, loss: Sequence[str] | None) -> BambiLosses:
+    version = adapter.untested_version()
+    if version is None:
         return _read(model, loss)
     try:
-        found = _read(model, loss)
-        found.restatement.require_same_likelihood()
+        losses = _read(model, loss)
+        losses.restatement.require_same_likelihood()
     except (AttributeError, ImportError, KeyError, TypeError, Mismatch) as error:
         raise ValueError(
             f"gposterior works with Bambi {_TESTED}, and cannot read this model of Bambi "
@@ -25,19 +25,19 @@ def read_bambi(model: Any, loss: Sequence[str] | None) -> BambiLosses:
             "model.backend.model."
         ) from error
     warn([diagnostic("untested_bambi", version=version, tested=_TESTED)], "Bambi")
-    return found
+    return losses
 
 
-def _read(model: Any, loss: Sequence[str] | None) -> BambiLosses:
+def _read(model: adapter.BambiModel, loss: Sequence[str] | None) -> BambiLosses:
     design = adapter.read_design(model)
-    found = BambiLosses(*read_graph(design.pymc_model, loss), design)
+    losses = BambiLosses(*read_graph(design.pymc_model, loss), design)
     if "weights" in design.response.parts:
         try:
-            found.restatement.require_same_likelihood()
+            losses.restatement.require_same_likelihood()
         except Mismatch:
             raise ValueError(
                 "With a weighted response, Bambi hands this family's parameters to PyMC in the "
                 "wrong order, so any fit of the model is wrong. Repeat each row by its weight, or "
                 "write the model in PyMC."
             ) from None
-    return found
+    return losses

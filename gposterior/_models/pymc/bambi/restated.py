@@ -1,7 +1,5 @@
 """A Bambi model's likelihood built again around `pm.Data`, on the same free variables."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor
@@ -9,10 +7,10 @@ import pytensor.tensor as pt
 
 from gposterior._models.pymc.bambi.design import Design, GroupTerm, LinearPredictor, Response
 from gposterior._models.pymc.compiler.batched import PYTHON
-from gposterior._models.pymc.symbolic import Variable
+from gposterior._models.pymc.symbolic import Model, Variable
 
 
-def restated(design: Design, is_scored: bool) -> Any:
+def restated(design: Design, is_scored: bool) -> Model:
     """One that is not scored has each row as a single, uncensored observation."""
     original = design.pymc_model
     coords = {dim: x for dim, x in original.coords.items() if dim != design.row_dim}
@@ -31,7 +29,7 @@ def restated(design: Design, is_scored: bool) -> Any:
     return model
 
 
-def _share_prior(design: Design, model: Any) -> None:
+def _share_prior(design: Design, model: Model) -> None:
     original = design.pymc_model
     dims = original.named_vars_to_dims
     for x in original.free_RVs:
@@ -45,7 +43,7 @@ def _share_prior(design: Design, model: Any) -> None:
 
 
 def _linear(
-    predictor: LinearPredictor, variables: Any, data: dict[str, Variable], has_levels: bool
+    predictor: LinearPredictor, variables: Model, data: dict[str, Variable], has_levels: bool
 ) -> Variable:
     """Rows first, and then the levels of the response if it has them."""
 
@@ -87,7 +85,7 @@ def _group_effects(
 
 
 def _observe(
-    response: Response, parameters: dict[str, Any], data: dict[str, Variable], is_scored: bool
+    response: Response, parameters: dict[str, Variable], data: dict[str, Variable], is_scored: bool
 ) -> None:
     name, observed = response.name, data["response"]
     keywords = response.keywords(parameters)

@@ -44,10 +44,10 @@ class IndexCheck:
         self, outputs: Sequence[Variable], inputs: Sequence[Variable], data: dict[Variable, str]
     ) -> None:
         """`data` are the containers among the `inputs`, with their names."""
-        found = [x for x in _indexing(outputs) if _reads(x[0].inputs, list(data))]
-        self.sources = [[data[x] for x in data if _reads([index], [x])] for _, index in found]
-        indices = [pytensor.tensor.as_tensor(index) for _, index in found]
-        results = [node.outputs[0] for node, _ in found]
+        by_data = [x for x in _indexing(outputs) if _reads(x[0].inputs, list(data))]
+        self.sources = [[data[x] for x in data if _reads([index], [x])] for _, index in by_data]
+        indices = [pytensor.tensor.as_tensor(index) for _, index in by_data]
+        results = [node.outputs[0] for node, _ in by_data]
         for node in toposort(outputs):
             if isinstance(node.op, HasInnerGraph) and _reads(node.inputs, list(data)):
                 results += node.outputs

@@ -152,8 +152,8 @@ class Outcome:
         ]
         widths = [math.prod(shape) for shape in shapes]
         span = [np.array(rows.start), np.array(rows.stop)]
-        found = self._parameters(arrays, [*data, *span], sum(widths))
-        parts = np.split(found, np.cumsum(widths)[:-1], axis=1)
+        flat = self._parameters(arrays, [*data, *span], sum(widths))
+        parts = np.split(flat, np.cumsum(widths)[:-1], axis=1)
         return [
             np.broadcast_to(part.reshape(-1, *shape), (size, len(rows), *shape[1:]))
             .swapaxes(0, 1)
@@ -181,8 +181,8 @@ class Outcome:
         """For each row, whether any of the nodes gives its value a density."""
         repeated = np.repeat(values.astype(float), parameters[0].shape[1])
         with LOCK, np.errstate(all="ignore"):
-            (found,) = self._log_density(repeated, *_end_to_end(parameters))
-        return (found.reshape(len(values), -1) > -np.inf).any(axis=1)
+            (log_densities,) = self._log_density(repeated, *_end_to_end(parameters))
+        return (log_densities.reshape(len(values), -1) > -np.inf).any(axis=1)
 
 
 def _end_to_end(parameters: Sequence[Array]) -> list[Array]:

@@ -7,7 +7,7 @@ share of such rows passes the ratio of the two.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -18,6 +18,7 @@ from gposterior._models.protocols import NoFloor
 from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.robust.power import family_of
 from gposterior._models.pymc.rounds import Rounds, Term
+from gposterior._models.pymc.symbolic import Model
 
 _OTHER_BETAS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 _FAR, _VANISHED = 40.0, 15.0
@@ -62,7 +63,7 @@ class _Entries(NamedTuple):
         return _Entries(*(x[index] for x in self))
 
 
-def opening_rounds(graphs: PeakGraphs, model: Any, shape: Sequence[int]) -> int:
+def opening_rounds(graphs: PeakGraphs, model: Model, shape: Sequence[int]) -> int:
     """Twice the rounds after which the loss always has a floor. Raises if it ends with none."""
     term, prior, others = (
         graphs.term,
