@@ -1,7 +1,8 @@
 """Each family and response of Bambi's, through posterior, predict and log_predictive.
 
 The posterior is set against importance sampling on Bambi's own log density. Predictions and scores
-are set against SciPy's distributions, in tests/families.py. Name families to run only those.
+are set against SciPy's distributions, in tests/families.py. To run only some, name them, as in
+`poisson` or `poisson:censored`.
 """
 
 import sys
@@ -105,8 +106,9 @@ def main(names):
     warnings.filterwarnings("ignore", module="bambi|numpy|scipy|tests")
     header("family", "response", "verdict", ", ".join(LIMITS))
     verdicts, errors = Counter(), []
-    for name in names:
-        for form in families.forms_of(name):
+    for argument in names:
+        name, *forms = argument.split(":")
+        for form in forms or families.forms_of(name):
             outcome, detail = verdict(name, form)
             verdicts[outcome] += 1
             if not isinstance(detail, str):

@@ -1,4 +1,4 @@
-"""From a user's PyMC model to a loss model, with what was compiled kept between calls."""
+"""From a user's PyMC model to a source of losses, with what was compiled kept between calls."""
 
 import weakref
 from collections.abc import Sequence

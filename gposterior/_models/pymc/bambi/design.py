@@ -33,10 +33,10 @@ class RowArray:
         return self._joined([x.own for x in self.parts]).astype(self.dtype)
 
     def on(self, rows: pd.DataFrame) -> Array:
-        found = self._joined([x.on(rows) for x in self.parts])
-        converted = found.astype(self.dtype)
-        if (converted != found).any():
-            fraction = found[converted != found][0]
+        values = self._joined([x.on(rows) for x in self.parts])
+        converted = values.astype(self.dtype)
+        if (converted != values).any():
+            fraction = values[converted != values][0]
             raise ValueError(
                 f"{self.parts[0].title} must hold whole numbers, and the rows have {fraction:g}."
             )

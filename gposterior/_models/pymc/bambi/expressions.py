@@ -30,22 +30,22 @@ class Expression:
         if missing := [name for name in self.data if name not in rows]:
             raise ValueError(f"The rows lack the columns {missing}, which {self.title} needs.")
         own, new = _alike(self.data, rows[list(self.data)])
-        found = self._at(new) if self.is_plain else self._beside(own, new)
-        is_valid = ~np.isnan(found) if self.may_be_infinite else np.isfinite(found)
+        values = self._at(new) if self.is_plain else self._beside(own, new)
+        is_valid = ~np.isnan(values) if self.may_be_infinite else np.isfinite(values)
         if not is_valid.all():
             at = tuple(np.argwhere(~is_valid)[0])
-            raise ValueError(f"{self.title} is {found[at]} in new row {rows.index[at[0]]}.")
-        return found
+            raise ValueError(f"{self.title} is {values[at]} in new row {rows.index[at[0]]}.")
+        return values
 
     def _at(self, rows: pd.DataFrame) -> Array:
         with np.errstate(all="ignore"):
-            found = np.asarray(self.compute(rows), float)
-        if found.ndim and len(found) != len(rows):
+            values = np.asarray(self.compute(rows), float)
+        if values.ndim and len(values) != len(rows):
             raise ValueError(
                 f"{self.title} reads an array that is not a column of the data, so new rows have "
                 "no value for it. Make it a column."
             )
-        return found if found.ndim else np.full(len(rows), found)
+        return values if values.ndim else np.full(len(rows), values)
 
     def _beside(self, own: pd.DataFrame, new: pd.DataFrame) -> Array:
         """After the model's own rows, which must keep their values, in either order."""

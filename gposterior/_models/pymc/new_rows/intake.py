@@ -134,8 +134,8 @@ class Intake:
     def _parameters(self) -> Application:
         def probe(data: Sequence[Array], span: range) -> Array:
             size = count(self.probed_nodes)
-            found = self._outcome.parameters(self._probed_arrays, data, span, size)
-            return np.hstack([x.reshape(len(span), -1) for x in found])
+            parameters = self._outcome.parameters(self._probed_arrays, data, span, size)
+            return np.hstack([x.reshape(len(span), -1) for x in parameters])
 
         return self._application(self._outcome.graphs, probe)
 
