@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 from gposterior._core import arguments, labelled
 from gposterior._core.diagnostics import diagnostic
@@ -15,32 +15,36 @@ from gposterior._models.evaluator import Evaluator
 from gposterior._models.table import Table
 from gposterior._models.variables import listed_nodes, require_matching_nodes
 from gposterior._nodes import flat, ranges, robust
-from gposterior._nodes.ladder import Ladder
+from gposterior._nodes.ladder import Ladder, require_few_parameters
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._nodes.probes import is_other_prior, loss_probe
+from gposterior._nodes.sandwich_rate import ROUGH_SHARE
 from gposterior._nodes.union import experts
 
-Prepared = tuple[NodeLosses, list[Strategy]]
+Prepared: TypeAlias = tuple[NodeLosses, list[Strategy]]
 
 
 def prepared(
     model: Evaluator,
     strategies: Sequence[Strategy],
-    nodes: Any,
+    nodes: object,
     random_seed: Seed,
     executor: Executor | None,
     *,
     online: bool,
     scoring: Strategy = BAYES,
 ) -> Prepared:
-    """The strategies come back with numbers for an automatic range, and `scoring` after them."""
+    """`nodes` is a `NodeSet`, a budget, a trace or None.
+
+    The strategies come back with numbers for an automatic range, and `scoring` after them.
+    """
     rng = arguments.generator(random_seed)
     require_within_limits(model, nodes)
     for strategy in strategies:
         require_playable(model, strategy)
     if isinstance(nodes, NodeSet):
-        return settled(on_given(model, nodes, executor), [*strategies, scoring])
+        return settled(_on_given(model, nodes, executor), [*strategies, scoring])
     if model.prior:
         ladder = Ladder(rng, nodes, executor).add(model)
         return adapted(ladder, strategies, online=online, scoring=scoring)
@@ -49,20 +53,18 @@ def prepared(
             "A table's nodes are its columns, so a budget or a trace does not apply. To give the "
             "experts prior masses, pass gpo.Nodes(values, log_mass)."
         )
-    return settled(
-        NodeLosses(model, experts(listed_nodes(model)[1]), executor), [*strategies, scoring]
-    )
+    _, size = listed_nodes(model)
+    return settled(NodeLosses(model, experts(size), executor), [*strategies, scoring])
 
 
-def require_within_limits(model: Evaluator, nodes: Any) -> None:
+def require_within_limits(model: Evaluator, nodes: object) -> None:
     """Before anything is computed whose size grows with the parameters."""
     if model.prior and not isinstance(nodes, NodeSet):
-        dimensions = model.prior.dimensions
-        arguments.whole_number(dimensions, "The number of parameters", 0, arguments.MAX_DIMENSIONS)
+        require_few_parameters(model)
 
 
 def require_playable(model: Evaluator, strategy: Strategy) -> None:
-    model.under(strategy.loss)
+    model.under(strategy.loss)  # It refuses a loss that the model does not have.
     flat.require_allowed(model, strategy)
     if model.prior and strategy.needs_rows:
         where = "".join(f" on class {label!r}" for label in model.class_label)
@@ -70,15 +72,21 @@ def require_playable(model: Evaluator, strategy: Strategy) -> None:
 
 
 def settled(on_nodes: NodeLosses, strategies: Sequence[Strategy]) -> Prepared:
-    """On nodes that cannot be refined."""
+    """Fill in what the strategies leave open, on nodes that cannot be refined."""
     models = [x.model for x in on_nodes.classes or [on_nodes]]
-    strategies = [
-        robust.resolved(lambda *_: on_nodes, robust.vetted(models, x)) for x in strategies
-    ]
-    if not any(x.auto_range and not x.loss_range for x in strategies):
+
+    def unrefined(wanted: Sequence[Strategy], share: float) -> NodeLosses:
+        return on_nodes
+
+    strategies = [robust.resolved(unrefined, robust.vetted(models, x)) for x in strategies]
+    if not any(map(_awaits_range, strategies)):
         return on_nodes, strategies
     auto = ranges.auto_range(on_nodes)
     return on_nodes, [x.given(auto) if x.loss.unclipped == RAW else x for x in strategies]
+
+
+def _awaits_range(strategy: Strategy) -> bool:
+    return strategy.auto_range and not strategy.loss_range
 
 
 def adapted(
@@ -89,7 +97,7 @@ def adapted(
     scoring: Strategy = BAYES,
     with_bayes: bool = False,
 ) -> Prepared:
-    """Extend the ladder until it covers the strategies."""
+    """Extend the ladder until it covers the strategies. `scoring` is settled, but not covered."""
     everything = [robust.vetted(ladder.models, x) for x in (*strategies, scoring)]
     for strategy in everything[:-1]:
         strategy.require_any_prior()
@@ -104,37 +112,52 @@ def adapted(
         return on_ladder(ladder)
 
     everything = [robust.resolved(refine, x) for x in everything]
-    if any(x.auto_range and not x.loss_range for x in everything):
+    if any(map(_awaits_range, everything)):
         tempered = [replace(BAYES, eta=rate) for rate in ranges.RATES]
-        everything = settled(refine(tempered, 0.25), everything)[1]
-    ladder.cover([BAYES] * online + everything[:-1], online)
+        _, everything = settled(refine(tempered, ROUGH_SHARE), everything)
+    played = everything[:-1]
+    if online:  # A run is compared with Bayes's in every round.
+        played.insert(0, BAYES)
+    ladder.cover(played, online)
     return on_ladder(ladder), everything
 
 
 def on_ladder(ladder: Ladder) -> NodeLosses:
-    classes = [
-        NodeLosses(replace(x, workers=None) if x.workers else x, ladder.nodes(k), ladder.executor)
-        for k, x in enumerate(ladder.models)
-    ]
-    is_union = bool(ladder.models[0].class_label)
-    return NodeLosses.joint(classes, ladder.log_prior) if is_union else classes[0]
+    """The losses at the ladder's nodes, as they now are."""
+    classes = []
+    for index, model in enumerate(ladder.models):
+        if model.workers:  # `NodeLosses` sends whole blocks to the executor instead.
+            model = replace(model, workers=None)
+        classes.append(NodeLosses(model, ladder.nodes(index), ladder.executor))
+    if ladder.models[0].class_label:
+        return NodeLosses.joint(classes, ladder.log_prior)
+    return classes[0]
 
 
-def on_given(model: Evaluator, nodes: NodeSet, executor: Executor | None = None) -> NodeLosses:
+def _on_given(model: Evaluator, nodes: NodeSet, executor: Executor | None) -> NodeLosses:
     """On a user's nodes, which may have been made for something else."""
     require_matching_nodes(model, nodes.values)
-    if isinstance(model.source, Table) and (labels := nodes.provenance.labels) is not None:
-        order = labelled.order(labels, model.experts, "The nodes and the table's experts")
-        if not isinstance(order, slice):
-            origin = replace(nodes.provenance, labels=labels[order])
-            values = nodes.values if origin.kind == "experts" else take(nodes.values, order)
-            nodes = NodeSet(values, nodes.log_mass[order], origin)
-        if not labelled.has_labels(model.experts):
-            model = replace(model, source=model.source.with_experts(labels[order]))
-    on_nodes, adaptation = NodeLosses(model, nodes, executor), nodes.provenance.adaptation
+    model, nodes = _matched_by_label(model, nodes)
+    on_nodes = NodeLosses(model, nodes, executor)
     if is_other_prior(nodes.provenance.prior, model.prior):
         on_nodes.diagnostics.append(diagnostic("other_prior"))
+    adaptation = nodes.provenance.adaptation
     if model.prior and adaptation and not alike(adaptation.losses, loss_probe(model, nodes.values)):
         on_nodes.known.clear()
         on_nodes.diagnostics.append(diagnostic("other_data"))
     return on_nodes
+
+
+def _matched_by_label(model: Evaluator, nodes: NodeSet) -> tuple[Evaluator, NodeSet]:
+    """Labelled nodes take the order of a table's columns, and columns with no labels get theirs."""
+    labels = nodes.provenance.labels
+    if labels is None or not isinstance(model.source, Table):
+        return model, nodes
+    order = labelled.order(labels, model.experts, "The nodes and the table's experts")
+    if not isinstance(order, slice):
+        provenance = replace(nodes.provenance, labels=labels[order])
+        values = nodes.values if provenance.kind == "experts" else take(nodes.values, order)
+        nodes = NodeSet(values, nodes.log_mass[order], provenance)
+    if not labelled.has_labels(model.experts):
+        model = replace(model, source=model.source.with_experts(labels[order]))
+    return model, nodes

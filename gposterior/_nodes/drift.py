@@ -10,11 +10,13 @@ from gposterior._core.vectors.weights import resample
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
 from gposterior._smc.proposals.mixture import Mixture
 
-_SPACING, _MOST_STEPS = 1.5, 48
-"""In posterior sds."""
+_SPACING = 1.5
+"""Between steps, in posterior sds."""
+_MOST_STEPS = 48
 DRAWS_A_STEP = 150
 _BEYOND_CHANCE = 6.0
-_FITTED = 2000
+"""A squared move is a drift if it is so many times what new rows would give by chance."""
+_FITTED_DRAWS = 2000
 
 
 def ahead(points: Array, weights: Array, earlier: Array, growth: float) -> Mixture | None:
@@ -22,13 +24,16 @@ def ahead(points: Array, weights: Array, earlier: Array, growth: float) -> Mixtu
 
     `growth` is the rows since then, over the rows then. None if chance explains the move.
     """
-    draws = points[resample(weights, _FITTED, 0.5)]
-    shape, move = fit_moments(draws, fit_upright(draws), _FITTED // 2), weights @ points - earlier
+    draws = points[resample(weights, _FITTED_DRAWS, 0.5)]
+    shape = fit_moments(draws, fit_upright(draws), _FITTED_DRAWS // 2)
+    move = weights @ points - earlier
     distance = float(np.linalg.norm(move @ shape.inverse))
     if not distance**2 > _BEYOND_CHANCE * points.shape[1] * growth:
         return None
-    until_doubled = distance * (1 + growth) / growth
-    steps = np.arange(1, min(round(until_doubled / _SPACING), _MOST_STEPS) + 1)
-    means = shape.mean + np.outer(steps * _SPACING / distance, move)
-    parts = [Affine(x, shape.root, shape.inverse, 4 * shape.df) for x in means]
-    return Mixture(parts, np.full(len(parts), 1 / len(parts))) if parts else None
+    distance_until_rows_double = distance * (1 + growth) / growth
+    steps = min(round(distance_until_rows_double / _SPACING), _MOST_STEPS)
+    if not steps:
+        return None
+    means = shape.mean + np.outer(np.arange(1, steps + 1) * _SPACING / distance, move)
+    parts = [Affine(mean, shape.root, shape.inverse, 4 * shape.df) for mean in means]
+    return Mixture(parts, np.full(steps, 1 / steps))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from gposterior._nodes.union import numbered_union
 
 
 class NodeLosses:
+    """A model on a set of nodes. It keeps total losses, but never the table of rounds by nodes."""
+
     def __init__(
         self,
         model: Evaluator,
@@ -35,21 +37,30 @@ class NodeLosses:
         executor: Executor | None = None,
         classes: Sequence["NodeLosses"] = (),
     ) -> None:
-        self.model, self.nodes, self.executor, self.classes = model, nodes, executor, classes
-        left = nodes.totals.get(model.identity, {}).items()
-        self.known = {x.loss_range: y for x, y in left if x.unclipped == model.loss}
+        self.model = model
+        self.nodes = nodes
+        self.executor = executor
+        self.classes = classes
+        """Those that it joins, if it is a union."""
+        from_adapting = nodes.totals.get(model.identity, {})
+        self.known = {
+            loss.loss_range: totals
+            for loss, totals in from_adapting.items()
+            if loss.unclipped == model.loss
+        }
         """Total losses, by the range that they were clipped to."""
         self.diagnostics: list[Diagnostic] = list(nodes.provenance.diagnostics)
         self._variants = {model.loss: self}
+        """What `under` has made. All the variants share this dict."""
 
     def under(self, loss: Loss) -> "NodeLosses":
         """That loss of the same problem, before any clipping, at the same nodes."""
         loss = loss.unclipped
         if loss not in self._variants:
             classes = [x.under(loss) for x in self.classes]
-            twin = NodeLosses(self.model.under(loss), self.nodes, self.executor, classes)
-            twin._variants = self._variants
-            self._variants[loss] = twin
+            variant = NodeLosses(self.model.under(loss), self.nodes, self.executor, classes)
+            variant._variants = self._variants
+            self._variants[loss] = variant
         return self._variants[loss]
 
     def row_losses(self, loss: Loss) -> RowLosses:
@@ -61,7 +72,7 @@ class NodeLosses:
         nodes = numbered_union([x.nodes for x in classes], log_prior)
         return cls(model, nodes, classes[0].executor, classes)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "executor": None}
 
     def release(self) -> None:
@@ -79,18 +90,18 @@ class NodeLosses:
     def parts(self) -> list[slice]:
         """The nodes of each class."""
         edges = np.cumsum([0, *(len(x.nodes) for x in self.classes)]).tolist()
-        return list(map(slice, edges[:-1], edges[1:]))
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
     def heaviest_class(self, log_weights: Array) -> tuple[int, "NodeLosses"]:
-        """And its place. It is one that has parameters, if any has."""
+        """Its index, and the class. It is one that has parameters, if any has."""
         if not self.classes:
             return 0, self
         scores = [
-            (bool(own.model.dimensions), log_sum(log_weights[part]))
-            for own, part in zip(self.classes, self.parts, strict=True)
+            (bool(on_class.model.dimensions), log_sum(log_weights[part]))
+            for on_class, part in zip(self.classes, self.parts, strict=True)
         ]
-        place = scores.index(max(scores))
-        return place, self.classes[place]
+        index = scores.index(max(scores))
+        return index, self.classes[index]
 
     def blocks(self, doing: str = "Evaluating losses") -> Iterator[Block]:
         done = 0
@@ -100,10 +111,12 @@ class NodeLosses:
             report(doing, done / self.model.rounds)
 
     def totals(self, loss_range: LossRange) -> Array:
-        if loss_range not in self.known and self.classes:
-            self.known[loss_range] = np.concatenate([x.totals(loss_range) for x in self.classes])
         if loss_range not in self.known:
-            (self.known[loss_range],) = self.clipped_totals([Clip.onto_unit(loss_range)])
+            if self.classes:
+                totals = np.concatenate([x.totals(loss_range) for x in self.classes])
+            else:
+                (totals,) = self.clipped_totals([Clip.onto_unit(loss_range)])
+            self.known[loss_range] = totals
         return self.known[loss_range]
 
     def clipped_totals(self, clips: list[Clip], doing: str = "Evaluating losses") -> list[Array]:
@@ -121,16 +134,19 @@ class NodeLosses:
         """The player after the last round, and what it paid, from one pass over the losses."""
         if strategy.loss.unclipped != self.model.loss:
             return self.under(strategy.loss).play(strategy, paying=paying)
-        player, paid = self.player(strategy), []
-        raw = np.zeros(len(self.nodes)) if strategy.loss_range and None not in self.known else None
+        player = self.player(strategy)
+        paid = []
+        raw_totals = None
+        if strategy.loss_range and None not in self.known:
+            raw_totals = np.zeros(len(self.nodes))  # They come cheaply in the same pass.
         for block in self.blocks("Playing the rounds"):
             ranged = block.ranged(strategy.loss_range)
             paid += play(player, ranged, self.model.round_name, paying=paying)
-            if raw is not None:
+            if raw_totals is not None:
                 with np.errstate(over="ignore"):
-                    raw += block.losses.sum(axis=0)
-        if raw is not None:
-            self.known[None] = raw
+                    raw_totals += block.losses.sum(axis=0)
+        if raw_totals is not None:
+            self.known[None] = raw_totals
         self.known.setdefault(strategy.loss_range, player.totals())
         return player, np.array(paid)
 
@@ -151,6 +167,7 @@ class NodeLosses:
 
     @property
     def has_bayes(self) -> bool:
+        """Whether any node with prior mass has a finite total loss."""
         return bool(np.any((self.totals(None) < math.inf) & (self.nodes.log_mass > -math.inf)))
 
     @cached_property

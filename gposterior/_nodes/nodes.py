@@ -13,8 +13,10 @@ from gposterior._files import archive
 from gposterior._files.registry import Request, opens
 from gposterior._methods.strategy import Method, Strategy
 from gposterior._models.problem import as_model, as_prior
-from gposterior._nodes import quadrature, saving
+from gposterior._nodes import saving
 from gposterior._nodes.adapt import adapted
+from gposterior._nodes.fixed import quadrature
+from gposterior._nodes.fixed.arrays import from_arrays
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._nodes.probes import require_same_problem
@@ -39,7 +41,7 @@ class Nodes:
     """
 
     def __init__(self, values: Any, log_mass: Any = None) -> None:
-        self._set = quadrature.own(values, log_mass)
+        self._set = from_arrays(values, log_mass)
         _public[self._set] = weakref.ref(self)
 
     @property
@@ -66,7 +68,8 @@ class Nodes:
             >>> gpo.Nodes.sample(stats.norm(0, 1), 1000, random_seed=1)
             Nodes(1,000, sample)
         """
-        size, rng = arguments.whole_number(n, "n"), arguments.generator(random_seed)
+        size = arguments.whole_number(n, "n")
+        rng = arguments.generator(random_seed)
         return public(quadrature.sample(as_prior(prior), size, rng))
 
     @classmethod
@@ -78,7 +81,8 @@ class Nodes:
             >>> print(nodes.values.mean().round(2))
             3.0
         """
-        size, rng = arguments.whole_number(n, "n"), arguments.generator(random_seed)
+        size = arguments.whole_number(n, "n")
+        rng = arguments.generator(random_seed)
         return public(quadrature.sobol(as_prior(prior), size, rng))
 
     @classmethod
@@ -97,9 +101,9 @@ class Nodes:
             >>> gpo.Nodes.grid(stats.uniform(0, 1), 4, rule="quantile").values
             array([0.125, 0.375, 0.625, 0.875])
         """
-        return public(
-            quadrature.grid(as_prior(prior), arguments.whole_number(points, "points"), rule)
-        )
+        checked_prior = as_prior(prior)
+        points = arguments.whole_number(points, "points")
+        return public(quadrature.grid(checked_prior, points, rule))
 
     @classmethod
     def adapt(
@@ -140,7 +144,8 @@ class Nodes:
             ...  for eta in (1, 4)]
             [1.0, 1.6]
         """
-        strategy, model = Strategy.of(method, eta, loss_range), as_model(problem)
+        strategy = Strategy.of(method, eta, loss_range)
+        model = as_model(problem)
         if not model.prior:
             raise TypeError(
                 "Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns."
@@ -153,7 +158,7 @@ class Nodes:
             direct=False,
         )
         with long_call(progressbar):
-            on_nodes = adapted(ladder.add(model), [strategy], online=online, with_bayes=True)[0]
+            on_nodes, _ = adapted(ladder.add(model), [strategy], online=online, with_bayes=True)
         return public(on_nodes.nodes)
 
     @classmethod
@@ -191,10 +196,12 @@ _public: "weakref.WeakKeyDictionary[NodeSet, weakref.ref[Nodes]]" = weakref.Weak
 
 def public(node_set: NodeSet) -> Nodes:
     """The same `Nodes` every time, so that results on shared nodes say so."""
-    if node_set in _public and (known := _public[node_set]()) is not None:
-        return known
-    nodes = Nodes.__new__(Nodes)
-    nodes._set, _public[node_set] = node_set, weakref.ref(nodes)
+    reference = _public.get(node_set)
+    nodes = reference() if reference else None
+    if nodes is None:
+        nodes = Nodes.__new__(Nodes)
+        nodes._set = node_set
+        _public[node_set] = weakref.ref(nodes)
     return nodes
 
 
@@ -209,7 +216,6 @@ def _opened(saved: dict[str, Any], request: Request) -> Nodes:
     if request.problem is not None:
         model = as_model(request.problem)
         adaptation = nodes.provenance.adaptation
-        require_same_problem(
-            model, nodes, adaptation.losses if adaptation and model.prior else None
-        )
+        losses = adaptation.losses if adaptation and model.prior else None
+        require_same_problem(model, nodes, losses)
     return public(nodes)

@@ -11,11 +11,14 @@ from gposterior._core.loss import Loss
 from gposterior._core.types import Array, Values
 
 Kind: TypeAlias = Literal["experts", "points", "own", "sample", "grid", "adapted"]
-"""Experts, which are known by their position, and points are the whole space; the rest stand in."""
+"""Two kinds are the whole space: "experts", which are known by their position, and "points", of a
+prior with no parameters. The rest stand in for a space. "own" nodes are a user's arrays."""
 
 
 @dataclass(frozen=True, eq=False)
 class Adaptation:
+    """What the sampler knows of the quality of adapted nodes."""
+
     mass_variance: Array
     """For each node, the variance of the log constant of its rung."""
     autocorrelation: Array
@@ -69,5 +72,6 @@ class NodeSet:
         return not self.provenance.flat
 
     def no_floor(self, key: str) -> int:
+        """The most rows on which the strategy with that key had no proper posterior."""
         adaptation = self.provenance.adaptation
         return adaptation.no_floor.get(key, 0) if adaptation else 0

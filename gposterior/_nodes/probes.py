@@ -10,23 +10,31 @@ from gposterior._models.variables import require_matching_nodes
 from gposterior._nodes.nodeset import NodeSet
 
 _PROBED_NODES = 48
+_PROBED_COORDINATES = [0.3, -0.7, 1.9]
+"""They are arbitrary, but saved files depend on them."""
 
 
 def prior_probe(prior: Prior) -> Array:
     """A few numbers that tell priors apart. The first says which library's they are."""
-    log_prior, values = prior.evaluate(np.outer([0.3, -0.7, 1.9], np.ones(prior.dimensions)))
+    points = np.outer(_PROBED_COORDINATES, np.ones(prior.dimensions))
+    log_prior, values = prior.evaluate(points)
     arrays = [array.ravel() for _, array in sorted(named(values).items())]
-    return np.concatenate([[hasattr(prior, "bijectors")], log_prior, *arrays], dtype=float)
+    is_scipy = hasattr(prior, "bijectors")
+    return np.concatenate([[is_scipy], log_prior, *arrays], dtype=float)
 
 
 def loss_probe(model: Evaluator, values: Values) -> Array:
     """The total loss at a few nodes, and a total that depends on the order of the rows."""
-    some = take(values, np.unique(np.linspace(0, count(values) - 1, _PROBED_NODES).astype(int)))
-    probe, start = np.zeros((2, count(some))), 0
+    nodes = np.unique(np.linspace(0, count(values) - 1, _PROBED_NODES).astype(int))
+    probe = np.zeros((2, len(nodes)))
+    start = 0
     with np.errstate(over="ignore"):
-        for block in model.blocks(some):
-            rounds = np.arange(start, start := start + len(block.losses))
-            probe += [block.losses.sum(axis=0), (block.losses / (1 + rounds[:, None])).sum(axis=0)]
+        for block in model.blocks(take(values, nodes)):
+            stop = start + len(block.losses)
+            rounds = np.arange(start, stop)
+            probe[0] += block.losses.sum(axis=0)
+            probe[1] += (block.losses / (1 + rounds[:, None])).sum(axis=0)
+            start = stop
     return probe
 
 
@@ -34,7 +42,8 @@ def is_other_prior(probe: Array | None, prior: Prior | None) -> bool:
     if probe is None or prior is None:
         return False
     other = prior_probe(prior)
-    return bool(other[0] == probe[0]) and not alike(probe, other)
+    is_same_library = bool(other[0] == probe[0])  # Two libraries' probes cannot be compared.
+    return is_same_library and not alike(probe, other)
 
 
 def require_same_problem(model: Evaluator, nodes: NodeSet, losses: Array | None) -> None:

@@ -20,21 +20,21 @@ _ADAPTATION_KEYS = {
 
 
 def pack(nodes: NodeSet) -> dict[str, Any]:
-    origin = nodes.provenance
+    provenance = nodes.provenance
     adaptation = None
-    if origin.adaptation:
-        adaptation = {key: getattr(origin.adaptation, x) for x, key in _ADAPTATION_KEYS.items()}
+    if provenance.adaptation:
+        adaptation = {key: getattr(provenance.adaptation, x) for x, key in _ADAPTATION_KEYS.items()}
     return {
         "values": nodes.values,
         "log_mass": nodes.log_mass,
-        "kind": origin.kind,
-        "groups": origin.groups,
-        "prior": origin.prior,
-        "doubts": [str(x) for x in origin.diagnostics],
-        "codes": [x.code for x in origin.diagnostics],
-        "axes": list(origin.axes),
-        "labels": origin.labels,
-        "flat": list(origin.flat),
+        "kind": provenance.kind,
+        "groups": provenance.groups,
+        "prior": provenance.prior,
+        "doubts": [str(x) for x in provenance.diagnostics],
+        "codes": [x.code for x in provenance.diagnostics],
+        "axes": list(provenance.axes),
+        "labels": provenance.labels,
+        "flat": list(provenance.flat),
         "adaptation": adaptation,
     }
 
@@ -45,7 +45,7 @@ def unpack(saved: dict[str, Any]) -> NodeSet:
         fields = {name: saved["adaptation"][key] for name, key in _ADAPTATION_KEYS.items()}
         adaptation = Adaptation(**fields)
     doubts = zip(saved["codes"], saved["doubts"], strict=True)
-    origin = Provenance(
+    provenance = Provenance(
         kind=saved["kind"],
         groups=saved["groups"],
         prior=saved["prior"],
@@ -55,7 +55,7 @@ def unpack(saved: dict[str, Any]) -> NodeSet:
         labels=saved["labels"],
         flat=saved["flat"],
     )
-    return NodeSet(values=saved["values"], log_mass=saved["log_mass"], provenance=origin)
+    return NodeSet(values=saved["values"], log_mass=saved["log_mass"], provenance=provenance)
 
 
 RECORDS["nodes"] = Codec(NodeSet, lambda nodes: [pack(nodes)], unpack)

@@ -34,7 +34,8 @@ def _resampled_rows(seed: int, rounds: int) -> Array:
 
 def bootstrap_counts(seed: int, model: Evaluator) -> Array:
     """The factor on each row's loss. A row that stands for many observations has them resampled."""
-    if (counts := model.rows.counts) is None:
+    counts = model.rows.counts
+    if counts is None:
         return _resampled_rows(seed, model.rounds)
     drawn = np.random.default_rng(seed).multinomial(int(counts.sum()), counts / counts.sum())
     return drawn / np.maximum(counts, 1)
@@ -52,57 +53,67 @@ def prefix_losses(
     model: Evaluator, values: Values, prefixes: Iterable[Prefix]
 ) -> dict[Prefix, Array]:
     """All the totals, from one pass over the rows that they need."""
-    found, prefixes = dict[Prefix, Array](), list(prefixes)
-    for loss in dict.fromkeys(x.loss.unclipped for x in prefixes):
-        own = [x for x in prefixes if x.loss.unclipped == loss]
-        found |= _prefix_losses(model.under(loss), values, own)
-    return found
+    by_loss: dict[Loss, list[Prefix]] = defaultdict(list)
+    for prefix in prefixes:
+        by_loss[prefix.loss.unclipped].append(prefix)
+    totals: dict[Prefix, Array] = {}
+    for loss, same_loss in by_loss.items():
+        totals |= _totals_of_one_loss(model.under(loss), values, same_loss)
+    return totals
 
 
-def _prefix_losses(model: Evaluator, values: Values, prefixes: list[Prefix]) -> dict[Prefix, Array]:
+def _totals_of_one_loss(
+    model: Evaluator, values: Values, prefixes: list[Prefix]
+) -> dict[Prefix, Array]:
     clips = {x: Clip.onto_unit(x.loss.loss_range) for x in prefixes if x.resample is None}
+    resamples = [x for x in dict.fromkeys(prefixes) if x not in clips]
     totals = Totals((x.rounds for x in clips), clips.values(), count(values))
-    if resamples := [x for x in dict.fromkeys(prefixes) if x not in clips]:
-        found = _resampled_losses(model, values, resamples, totals)
+    if resamples:
+        resampled = _resampled_losses(model, values, resamples, totals)
     else:
-        found = {}
+        resampled = {}
         model.add_up(values, totals)
-    return found | {x: totals.at(x.rounds, clip) for x, clip in clips.items()}
+    return resampled | {x: totals.at(x.rounds, clip) for x, clip in clips.items()}
 
 
 def _resampled_losses(
     model: Evaluator, values: Values, resamples: list[Prefix], totals: Totals
 ) -> dict[Prefix, Array]:
     """These need each row's loss, so the same pass fills in the totals."""
-    found, start = {x: np.zeros(count(values)) for x in resamples}, 0
+    resampled = {x: np.zeros(count(values)) for x in resamples}
     by_loss: dict[Loss, list[Prefix]] = defaultdict(list)
     for prefix in resamples:
         by_loss[prefix.loss].append(prefix)
+    start = 0
     for block in model.blocks(values):
         stop = start + len(block.losses)
         totals.add(start, block.losses)
-        for loss, own in by_loss.items():
-            seeds = [x.resample for x in own if x.resample is not None]
+        for loss, prefixes in by_loss.items():
+            seeds = [x.resample for x in prefixes if x.resample is not None]
             counts = np.array([bootstrap_counts(seed, model)[start:stop] for seed in seeds])
             sums = counted(counts.astype(float), block.losses_on(loss.loss_range))
-            for prefix, added in zip(own, sums, strict=True):
-                found[prefix] += added
+            for prefix, block_sums in zip(prefixes, sums, strict=True):
+                resampled[prefix] += block_sums
         start = stop
-    return found
+    return resampled
 
 
 class LossTargets:
     """A `TargetFamily` whose terms are `Prefix`es."""
 
     def __init__(self, model: Evaluator, has_gradients: bool) -> None:
-        self.model, self.has_gradients = model, has_gradients
+        self.model = model
+        self.has_gradients = has_gradients
         prior = self.prior
-        self.dimensions, self.discrete = prior.dimensions, prior.discrete
-        self.has_exact_draws, self.flat = prior.has_exact_draws(), np.zeros(prior.dimensions, bool)
+        self.dimensions = prior.dimensions
+        self.discrete = prior.discrete
+        self.has_exact_draws = prior.has_exact_draws()
+        self.flat = np.zeros(prior.dimensions, bool)
         for name in prior.flat:
             self.flat[prior.columns[name]] = True
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """The model travels to workers apart from it, and only once."""
         return {**self.__dict__, "model": None}
 
     @property
@@ -118,26 +129,35 @@ class LossTargets:
 
     def evaluate(
         self, points: Array, terms: Collection[Any], least: float = -np.inf
-    ) -> tuple[Array, dict[Any, Array]]:
+    ) -> tuple[Array, dict[Prefix, Array]]:
+        """A point whose log prior is not above `least` is ruled out, and no loss is evaluated.
+
+        The terms are `Prefix`es, though the sampler knows them only as keys.
+        """
         log_prior, values = self.prior.evaluate(points)
-        if (live := log_prior > least).all():
+        inside = log_prior > least
+        if inside.all():
             return log_prior, prefix_losses(self.model, values, terms)
-        found = {term: np.full(len(points), np.inf) for term in terms}
-        if live.any():
-            for term, totals in prefix_losses(self.model, take(values, live), terms).items():
-                found[term][live] = totals
-        return np.where(live, log_prior, -np.inf), found
+        totals = {term: np.full(len(points), np.inf) for term in terms}
+        if inside.any():
+            totals_inside = prefix_losses(self.model, take(values, inside), terms)
+            for term in totals_inside:
+                totals[term][inside] = totals_inside[term]
+        return np.where(inside, log_prior, -np.inf), totals
 
     def gradient(self, energy: Energy) -> Gradient | None:
         """An energy is a weight on each row's raw loss, and on one other loss at most."""
         terms = {prefix: weight for prefix, weight in energy.items() if weight}
-        if len(others := {x.loss for x in terms} - {RAW}) > 1:
+        other_losses = {x.loss for x in terms} - {RAW}
+        if len(other_losses) > 1:
             return None
-        other = others.pop() if others else RAW
-        raw, own = np.zeros((2, max((x.rounds for x in terms), default=0)))
+        other_loss = other_losses.pop() if other_losses else RAW
+        rows = max((x.rounds for x in terms), default=0)
+        raw_weights, other_weights = np.zeros((2, rows))
         for (rounds, loss, seed), weight in terms.items():
             counts = 1 if seed is None else bootstrap_counts(seed, self.model)
-            (raw if loss == RAW else own)[:rounds] += weight * counts
-        source = self.model.under(other).source
+            row_weights = raw_weights if loss == RAW else other_weights
+            row_weights[:rounds] += weight * counts
+        source = self.model.under(other_loss).source
         assert isinstance(source, HasGradient)
-        return source.gradient(raw, own, other.loss_range)
+        return source.gradient(raw_weights, other_weights, other_loss.loss_range)

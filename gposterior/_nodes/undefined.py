@@ -13,6 +13,7 @@ from gposterior._nodes.nodeset import NodeSet
 
 _PROBES = 1000
 _TOO_MANY = 3
+"""So many undefined values near the posterior are an error."""
 
 
 def _undefined(model: Evaluator, values: Values) -> Array:
@@ -25,16 +26,21 @@ def note_on_undefined(model: Evaluator, nodes: NodeSet, totals: Array, weights: 
     """Raises if the model is undefined beside draws of the Bayesian posterior, `weights`."""
     rng = np.random.default_rng(0)
     chosen = resample(weights, _PROBES, 0.5)
-    first, second = rng.permutation(chosen), rng.permutation(chosen)
+    first = rng.permutation(chosen)
+    second = rng.permutation(chosen)
 
-    def beside(x: Array) -> Array:
-        return x[chosen] + (x[first] - x[second]) / 2 if x.dtype.kind == "f" else x[chosen]
+    def beside(array: Array) -> Array:
+        """The draws themselves are defined, so each is moved by half the gap between two others."""
+        if array.dtype.kind != "f":
+            return array[chosen]
+        return array[chosen] + (array[first] - array[second]) / 2
 
     require_defined(model, each(nodes.values, beside))
     ruled_out = np.flatnonzero(totals == np.inf)
     if not len(ruled_out):
         return []
-    if not len(undefined := ruled_out[_undefined(model, take(nodes.values, ruled_out))]):
+    undefined = ruled_out[_undefined(model, take(nodes.values, ruled_out))]
+    if not len(undefined):
         return []
     return [
         f"The model gave NaN on {np.exp(nodes.log_mass[undefined]).sum():.2g} of the prior's mass, "
@@ -44,7 +50,8 @@ def note_on_undefined(model: Evaluator, nodes: NodeSet, totals: Array, weights: 
 
 def require_defined(model: Evaluator, values: Values) -> None:
     """At values that are typical of a posterior. Those outside the prior's support do not count."""
-    if (undefined := np.flatnonzero(_undefined(model, values))).size < _TOO_MANY:
+    undefined = np.flatnonzero(_undefined(model, values))
+    if undefined.size < _TOO_MANY:
         return
     assert model.prior
     densities = named(model.prior.log_densities(take(values, undefined))).values()
