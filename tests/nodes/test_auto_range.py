@@ -68,7 +68,8 @@ RIGHT_MODELS = {
 @pytest.mark.parametrize("name", RIGHT_MODELS)
 def test_on_a_right_model_the_methods_agree_with_bayes(name):
     result = gpo.compare(RIGHT_MODELS[name](), random_seed=0)
-    summary, table = result.summary(), result.table
+    summary = result.summary()
+    table = result.table
     bayes = summary.loc["bayes"]
     shifts = {method: abs(summary.loc[method, "mean"] - bayes["mean"]) for method in result}
     assert (shifts["abnormal"] < bayes["sd"] / 2).all()
@@ -88,12 +89,13 @@ def test_the_coin_has_the_figures_of_quadrature(points):
     nodes = points and gpo.Nodes.grid(stats.beta(1, 1), points)
     result = gpo.compare(coin(0.58, 1000), nodes=nodes, random_seed=0)
     assert_allclose(result.summary()["sd"], [0.016, 0.032, 0.065, 0.022], rtol=0.06)
-    found = result.table.loc["abnormal", ["gain", "regret", "bound"]].astype(float)
-    assert_allclose(found, [-1.1, 3.2, 4.1], atol=0.2 if points else 1)
+    figures = result.table.loc["abnormal", ["gain", "regret", "bound"]].astype(float)
+    assert_allclose(figures, [-1.1, 3.2, 4.1], atol=0.2 if points else 1)
 
 
 def test_a_table_of_log_losses_is_not_cut():
-    grid, y = np.linspace(0.005, 0.995, 199), np.random.default_rng(0).random(1000) < 0.58
+    grid = np.linspace(0.005, 0.995, 199)
+    y = np.random.default_rng(0).random(1000) < 0.58
     result = gpo.compare(-np.log(np.where(y[:, None], grid, 1 - grid)))
     for run in result.values():
         assert run.posterior.weights @ grid == pytest.approx(y.mean(), abs=0.01)
@@ -121,7 +123,8 @@ def test_compare_gives_its_rate_to_the_entries_that_have_none():
 
 
 def test_a_users_range_says_how_far_it_moves_bayes():
-    problem, grid = coin(0.58, 1000), np.linspace(0.0005, 0.9995, 1000)
+    problem = coin(0.58, 1000)
+    grid = np.linspace(0.0005, 0.9995, 1000)
     heads = (np.random.default_rng(0).random(1000) < 0.58).sum()
     clipped = heads * np.clip(-np.log(grid), 0.55, 0.8)
     clipped += (1000 - heads) * np.clip(-np.log(1 - grid), 0.55, 0.8)
@@ -214,9 +217,9 @@ def test_a_wide_marginal_is_not_flattened_beside_a_narrow_one():
 
 def test_the_rate_by_coverage_has_an_honest_error():
     problem = location(np.random.default_rng(0).normal(0, 2, 60), prior_sd=10)
-    found = [gpo.calibrate(problem, by="coverage", resamples=200, random_seed=x) for x in range(8)]
-    assert 0.5 < np.std([x.eta for x in found], ddof=1) / np.mean([x.eta_error for x in found]) < 2
-    assert "±" in repr(found[0])
+    fits = [gpo.calibrate(problem, by="coverage", resamples=200, random_seed=x) for x in range(8)]
+    assert 0.5 < np.std([x.eta for x in fits], ddof=1) / np.mean([x.eta_error for x in fits]) < 2
+    assert "±" in repr(fits[0])
 
 
 def test_an_order_that_decides_the_winner_is_noted():

@@ -53,7 +53,7 @@ def assert_evidence(post, log_evidence):
         (stats.poisson(3), lambda k, _: -k * math.log(2), 6, 6**0.5, 3),
     ],
     ids=["edge", "needle", "constraint", "rare", "plateau", "forty", "bounded", "discrete"],
-)  # fmt: skip
+)
 def test_hard_cases(prior, loss, mean, sd, log_evidence):
     post = gpo.posterior(gpo.Problem(prior, loss), random_seed=0)
     assert_moments(post, mean, sd)

@@ -27,13 +27,13 @@ PRIORS = {
 @pytest.mark.parametrize("name", PRIORS)
 def test_every_kind_of_node_has_the_priors_mean(name):
     prior, mean = PRIORS[name]
-    made = [
+    node_sets = [
         gpo.Nodes.sample(prior, 4096, random_seed=0),
         gpo.Nodes.sobol(prior, 4096, random_seed=0),
     ]
-    made += [gpo.Nodes.grid(prior, 40, rule=rule) for rule in ("gauss", "quantile")]
-    tolerance = 4 * made[0].values.std(axis=0) / 64
-    for nodes in made:
+    node_sets += [gpo.Nodes.grid(prior, 40, rule=rule) for rule in ("gauss", "quantile")]
+    tolerance = 4 * node_sets[0].values.std(axis=0) / 64
+    for nodes in node_sets:
         assert np.all(abs(np.tensordot(np.exp(nodes.log_mass), nodes.values, 1) - mean) < tolerance)
 
 

@@ -23,14 +23,15 @@ def fit(model, *method, **options):
 
 def assert_posterior(post, **expected):
     for name, (mean, sd) in expected.items():
-        found = post.summary().loc[name]
-        assert found["mean"] == pytest.approx(mean, abs=0.15 * sd)
-        assert found["sd"] == pytest.approx(sd, rel=0.15)
+        row = post.summary().loc[name]
+        assert row["mean"] == pytest.approx(mean, abs=0.15 * sd)
+        assert row["sd"] == pytest.approx(sd, rel=0.15)
 
 
 def sample(y, prior_sd=5):
     with pm.Model() as model:
-        mu, sigma = pm.Normal("mu", 0, prior_sd), pm.LogNormal("sigma", 0, 0.5)
+        mu = pm.Normal("mu", 0, prior_sd)
+        sigma = pm.LogNormal("sigma", 0, 0.5)
         pm.Normal("y", mu, sigma, observed=pm.Data("seen", y))
     return model
 
@@ -73,15 +74,14 @@ def test_the_loss_against_quadrature(family, beta):
     y = np.array([0, 1, 1]) if is_discrete else np.array([0.2, 1.0, 3.0])
     with pm.Model() as model:
         getattr(pm, family)("y", **parameters(pm.Uniform("x")), observed=y)
-    found = as_model(model).source.power_loss(beta).losses({"x": points}, 0, 3)
-    for losses, law in zip(found.T, map(frozen, points), strict=True):
+    table = as_model(model).source.power_loss(beta).losses({"x": points}, 0, 3)
+    for losses, law in zip(table.T, map(frozen, points), strict=True):
         if is_discrete:
-            density, area = law.pmf(y), np.sum(law.pmf(np.arange(3000)) ** (1 + beta))
+            density = law.pmf(y)
+            area = np.sum(law.pmf(np.arange(3000)) ** (1 + beta))
         else:
-            density, area = (
-                law.pdf(y),
-                integrate.quad(lambda u, p=law: p.pdf(p.ppf(u)) ** beta, 0, 1)[0],
-            )
+            density = law.pdf(y)
+            area = integrate.quad(lambda u, p=law: p.pdf(p.ppf(u)) ** beta, 0, 1)[0]
         assert_allclose(losses, area / (1 + beta) - density**beta / beta, 1e-5, 5e-5)
 
 
@@ -138,7 +138,8 @@ def test_a_discrete_outcome_has_the_papers_bound_with_no_clipping():
 
 
 def test_a_run_opens_with_bayes_and_says_so():
-    model, entries = sample(SPOILED), ["bayes", {"method": "bayes", "robustness": 0.25}]
+    model = sample(SPOILED)
+    entries = ["bayes", {"method": "bayes", "robustness": 0.25}]
     plain, robust = gpo.compare(model, entries, nodes=1500, random_seed=0).values()
     same = plain.history["log_score"] == robust.history["log_score"]
     assert same[:10].all() and not same[30:].any()
@@ -147,12 +148,14 @@ def test_a_run_opens_with_bayes_and_says_so():
 
 
 def test_a_learner_needs_a_rate_and_goes_on_from_a_file(tmp_path):
+    model = sample(SPOILED)
     with pytest.raises(ValueError, match="eta"):
-        gpo.Learner("bayes", model := sample(SPOILED), robustness=0.25)
+        gpo.Learner("bayes", model, robustness=0.25)
     learner = gpo.Learner("bayes", model, robustness=0.25, eta=1, random_seed=0)
     learner.observe({"seen": SPOILED[:30]})
     learner.save(tmp_path / "state")
-    loaded, rest = gpo.load(tmp_path / "state", model), {"seen": SPOILED[30:]}
+    loaded = gpo.load(tmp_path / "state", model)
+    rest = {"seen": SPOILED[30:]}
     assert_array_equal(loaded.observe(rest), learner.observe(rest))
     batch = fit(model, robustness=0.25, eta=1).summary()
     assert_posterior(loaded.posterior, **batch[["mean", "sd"]].T.to_dict("list"))
@@ -162,7 +165,8 @@ def test_a_selection_is_not_swayed_by_outliers():
     x, y = planted()
     with pm.Model() as level:
         pm.Normal("y", pm.Normal("a", 0, 2), pm.HalfNormal("sigma", 2), observed=y)
-    classes, options = {"level": level, "line": line(x, y)}, {"nodes": 1500, "random_seed": 0}
+    classes = {"level": level, "line": line(x, y)}
+    options = {"nodes": 1500, "random_seed": 0}
     assert gpo.select(classes, **options).probabilities["line"] < 0.1
     assert gpo.select(classes, robustness=0.25, **options).probabilities["line"] > 0.99
 
@@ -199,7 +203,8 @@ def test_a_scale_that_depends_on_covariates_needs_a_floor():
 
 def test_the_plateau_of_a_wide_prior_warns():
     with pm.Model() as model:
-        mu, sigma = pm.Normal("mu", 0, 100), pm.HalfNormal("sigma", 100)
+        mu = pm.Normal("mu", 0, 100)
+        sigma = pm.HalfNormal("sigma", 100)
         pm.Normal("y", mu, sigma, observed=CLEAN[:10] + 5)
     with pytest.warns(gpo.ReliabilityWarning, match="prior's tails survive"):
         fit(model, robustness=0.5, eta=1)
