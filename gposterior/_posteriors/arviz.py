@@ -1,9 +1,9 @@
-"""The one file that knows ArviZ, in both its generations."""
+"""The one file that knows ArviZ, both before its version 1.0 and since."""
 
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import arviz as az
 import numpy as np
@@ -14,8 +14,14 @@ from gposterior._core.types import Array
 from gposterior._models.protocols import Layout
 
 _IS_OLD = az.__version__.startswith("0.")
-Group = tuple[tuple[str, ...], Mapping[str, Array]]
-"""The names of the leading axes that a group's arrays share, and the arrays."""
+Attributes: TypeAlias = dict[str, str | float]
+Container: TypeAlias = "xr.DataTree | az.InferenceData"
+
+
+class Group(NamedTuple):
+    leading_dims: tuple[str, ...]
+    """The first axes, which all the arrays share."""
+    arrays: Mapping[str, Array]
 
 
 def fit_pareto_k(log_weights: Array) -> float:
@@ -38,20 +44,22 @@ def _storable(name: str) -> str:
 
     ArviZ keeps two names for its own axes.
     """
-    return name.replace("/", "\N{DIVISION SLASH}") + "_" * (name in ("chain", "draw"))
+    if name in ("chain", "draw"):
+        return f"{name}_"
+    return name.replace("/", "\N{DIVISION SLASH}")
 
 
 class _Label(str):
     """Text, which NetCDF can hold, that still equals the label which it stands for."""
 
-    original: Any
+    original: object
     __hash__ = str.__hash__
 
     def __eq__(self, other: object) -> bool:
         return str.__eq__(self, other) is True or bool(self.original == other)
 
 
-def _coordinate(labels: Any) -> Any:
+def _coordinate(labels: Array | pd.Index) -> Array | pd.Index:
     """PyMC draws a variable afresh from its prior unless these equal the model's coords."""
     plain = _plain(labels)
     if plain.dtype.kind == "M" and (plain == plain.astype("M8[us]")).all():
@@ -64,7 +72,7 @@ def _coordinate(labels: Any) -> Any:
     return pd.Index(texts, object)
 
 
-def _plain(array: Any) -> Array:
+def _plain(array: Array | pd.Index) -> Array:
     """Numbers and dates as they are, and anything else as text."""
     if isinstance(array, pd.Index) and array.dtype.kind == "M":
         return array.tz_localize(None).to_numpy()
@@ -74,31 +82,45 @@ def _plain(array: Any) -> Array:
     return array if array.dtype.kind in "fiubMm" else np.vectorize(str, [str])(array)
 
 
-def _dataset(group: Group, layout: Layout, attributes: dict[str, Any]) -> xr.Dataset:
-    leading, arrays = group
-    variables, sizes = {}, {}  # type: ignore[var-annotated]
-    for name, array in arrays.items():
-        dims, given = list(leading), layout.dims.get(name, [])
-        for j, size in enumerate(array.shape[len(leading) :]):
-            dim = given[j] if j < len(given) else None
-            fits = dim and len(layout.coords.get(dim, range(sizes.get(dim, size)))) == size
-            dims.append(dim if dim and fits and dim not in (*arrays, *dims) else f"{name}_dim_{j}")
-        sizes.update(list(zip(dims, array.shape, strict=True))[len(leading) :])
-        variables[_storable(name)] = (
-            [*leading, *map(_storable, dims[len(leading) :])],
-            _plain(array),
-        )
+def _dims(name: str, group: Group, layout: Layout, sizes: Mapping[str, int]) -> list[str]:
+    """The names of an array's axes after the leading ones: the model's, wherever they fit.
+
+    `sizes` are those of the dims that earlier arrays of the group have.
+    """
+    given = layout.dims.get(name, [])
+    dims: list[str] = []
+    for axis, size in enumerate(group.arrays[name].shape[len(group.leading_dims) :]):
+        dim = given[axis] if axis < len(given) else ""
+        expected = len(layout.coords[dim]) if dim in layout.coords else sizes.get(dim, size)
+        is_taken = dim in (*group.arrays, *group.leading_dims, *dims)
+        if not dim or is_taken or size != expected:
+            dim = f"{name}_dim_{axis}"
+        dims.append(dim)
+    return dims
+
+
+def _dataset(group: Group, layout: Layout, attributes: Attributes) -> xr.Dataset:
+    leading = group.leading_dims
+    variables = {}
+    sizes: dict[str, int] = {}
+    leading_sizes: dict[str, int] = {}
+    for name, array in group.arrays.items():
+        dims = _dims(name, group, layout, sizes)
+        leading_sizes.update(zip(leading, array.shape, strict=False))
+        sizes.update(zip(dims, array.shape[len(leading) :], strict=True))
+        variables[_storable(name)] = ([*leading, *map(_storable, dims)], _plain(array))
     coords = {
-        _storable(dim): _coordinate(layout.coords.get(dim, np.arange(n)))
-        for dim, n in sizes.items()
+        _storable(dim): _coordinate(layout.coords.get(dim, np.arange(size)))
+        for dim, size in sizes.items()
     }
-    coords |= {dim: np.arange(n) for dim, n in zip(leading, array.shape, strict=False)}
+    coords |= {dim: np.arange(size) for dim, size in leading_sizes.items()}
     last = [dim for dim in map(_storable, layout.last_dims) if dim in coords]
     return xr.Dataset(variables, coords, attributes).transpose(..., *last)
 
 
-def container(groups: dict[str, Group], layout: Layout, attributes: dict[str, Any]) -> Any:
-    datasets = {name: _dataset(x, layout, attributes) for name, x in groups.items() if x[1]}
+def container(groups: dict[str, Group], layout: Layout, attributes: Attributes) -> Container:
+    """Empty groups are left out."""
+    datasets = {name: _dataset(x, layout, attributes) for name, x in groups.items() if x.arrays}
     if not _IS_OLD:
         return xr.DataTree.from_dict(datasets)
     with warnings.catch_warnings():

@@ -1,3 +1,5 @@
+"""The public call `posterior`."""
+
 from typing import Any
 
 from gposterior._core.diagnostics import warn
@@ -54,10 +56,12 @@ def posterior(
         array([0.9266, 0.0734, 0.    ])
     """
     with long_call(progressbar):
-        strategy, model = Strategy.of(method, eta, loss_range, robustness), as_model(problem)
+        strategy = Strategy.of(method, eta, loss_range, robustness)
+        model = as_model(problem)
         on_nodes, (strategy, _) = prepared(
             model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=False
         )
-        data = build.posterior_of(on_nodes, strategy, on_nodes.terminal(strategy))
+        player = on_nodes.terminal(strategy)
+        data = build.posterior_of(on_nodes, strategy, player)
     warn(reliability.of_posterior(data), strategy.name)
     return Posterior(data)

@@ -1,7 +1,12 @@
-"""A posterior's variables as named scalar columns, at the nodes that carry its weight."""
+"""A posterior's variables as named scalar columns, at the nodes that carry its weight.
+
+The free variables are the nodes' values. The derived ones, such as PyMC's Deterministics, are
+computed by the model when they are asked for. Each entry of a variable is labelled as in ArviZ.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +18,10 @@ from gposterior._models.variables import as_reported, derived_variables, layout_
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
 _MOST_CELLS = 2**25
+"""Nodes times entries of the derived variables. Past this, the nodes are resampled."""
 _FEWEST_DRAWS = 2000
-_WEIGHTLESS = 1e-18
+_NEGLIGIBLE_WEIGHT = 1e-18
+_ENTRIES_IN_A_MESSAGE = 8
 
 
 def reported(data: PosteriorData) -> Values:
@@ -30,43 +37,61 @@ def plotted(values: Values, layout: Layout) -> list[str]:
 
 
 def shown(values: Values, layout: Layout) -> list[str]:
+    """The variables that are shown if none are asked for."""
     return [x for x in (*named(values), *layout.derived) if x not in layout.hidden]
 
 
 def variables(data: PosteriorData, names: Sequence[str]) -> WeightedDraws:
-    free, nodes = named(reported(data)), np.flatnonzero(data.weights > _WEIGHTLESS)
-    weights, derived = data.weights[nodes], [name for name in names if name not in free]
-    found: dict[str, Array] = {}
-    if derived and data.derived and not data.model and set(derived) <= set(data.derived.variables):
-        nodes, weights, found = data.derived.nodes, data.derived.weights, data.derived.variables
-    elif derived:
-        model = data.require_model(f"The variable {derived[0]!r}")
-        usual = [x for x in data.layout.derived if x in derived or x not in data.layout.hidden]
-        width = sum(
-            x.size for x in derived_variables(model, take(data.nodes.values, [0]), usual).values()
-        )
-        most = max(_MOST_CELLS // max(width, 1), _FEWEST_DRAWS)
-        if len(nodes) > most and data.nodes.provenance.groups is not None:
-            # Long Deterministics would not fit in memory. The mcse includes this resampling.
-            nodes, weights = np.unique(resample(data.weights, most, 0.5), return_counts=True)
-        found = derived_variables(model, take(data.nodes.values, nodes), derived)
-    chosen = {name: free[name][nodes] if name in free else found[name] for name in names}
-    return WeightedDraws(nodes, weights / weights.sum(), chosen)
+    """Whole variables, free or derived, with the nodes first."""
+    free = named(reported(data))
+    derived = _derived(data, [name for name in names if name not in free])
+    arrays = {
+        name: free[name][derived.nodes] if name in free else derived.variables[name]
+        for name in names
+    }
+    weights = derived.weights / derived.weights.sum()
+    return WeightedDraws(nodes=derived.nodes, weights=weights, variables=arrays)
+
+
+def _derived(data: PosteriorData, names: list[str]) -> WeightedDraws:
+    """Some derived variables, at nodes whose weights need not sum to one."""
+    nodes = np.flatnonzero(data.weights > _NEGLIGIBLE_WEIGHT)
+    weights = data.weights[nodes]
+    if not names:
+        return WeightedDraws(nodes=nodes, weights=weights, variables={})
+    if data.derived and not data.model and set(names) <= set(data.derived.variables):
+        return data.derived
+    model = data.require_model(f"The variable {names[0]!r}")
+    most_nodes = _most_nodes(data, model, names)
+    if len(nodes) > most_nodes and data.nodes.provenance.groups is not None:
+        # Long Deterministics would not fit in memory. The mcse includes this resampling.
+        nodes, weights = np.unique(resample(data.weights, most_nodes, 0.5), return_counts=True)
+    arrays = derived_variables(model, take(data.nodes.values, nodes), names)
+    return WeightedDraws(nodes=nodes, weights=weights, variables=arrays)
+
+
+def _most_nodes(data: PosteriorData, model: Evaluator, names: Sequence[str]) -> int:
+    """All the shown variables count, so that a figure does not depend on what else is asked for."""
+    counted = [x for x in data.layout.derived if x in names or x not in data.layout.hidden]
+    at_one_node = derived_variables(model, take(data.nodes.values, [0]), counted)
+    entries = sum(x.size for x in at_one_node.values())
+    return max(_MOST_CELLS // max(entries, 1), _FEWEST_DRAWS)
 
 
 def scalars(data: PosteriorData, var_names: VarNames) -> WeightedDraws:
     """Under ArviZ's labels. A name may be a variable's, or one of its entries'."""
     draws = variables(data, _variable_names(data.nodes.values, data.layout, var_names))
-    return WeightedDraws(
-        draws.nodes, draws.weights, _split(draws.variables, data.layout, var_names)
-    )
+    return replace(draws, variables=_columns(draws.variables, data.layout, var_names))
 
 
 def scalars_at(model: Evaluator, values: Values, var_names: VarNames) -> dict[str, Array]:
-    names = _variable_names(values, layout := layout_of(model), var_names)
+    """The same columns at any parameter values."""
+    layout = layout_of(model)
+    names = _variable_names(values, layout, var_names)
     free = named(as_reported(model, values))
-    found = free | derived_variables(model, values, [name for name in names if name not in free])
-    return _split({name: found[name] for name in names}, layout, var_names)
+    derived = derived_variables(model, values, [name for name in names if name not in free])
+    arrays = free | derived
+    return _columns({name: arrays[name] for name in names}, layout, var_names)
 
 
 def _listed(var_names: VarNames) -> list[str]:
@@ -74,43 +99,58 @@ def _listed(var_names: VarNames) -> list[str]:
 
 
 def _variable_names(values: Values, layout: Layout, var_names: VarNames) -> list[str]:
-    known, wanted = [*named(values), *layout.derived], _listed(var_names)
+    """The variables that `var_names` names, or names entries of."""
+    wanted = _listed(var_names)
+    if not wanted:
+        return shown(values, layout)
+    known = [*named(values), *layout.derived]
     owners = {
         name: [x for x in known if name == x or str(name).startswith(f"{x}[")] for name in wanted
     }
     if unknown := [name for name in wanted if not owners[name]]:
         raise ValueError(f"var_names has {unknown}, and the variables are {known}.")
-    return list(dict.fromkeys(itertools.chain(*owners.values()))) or shown(values, layout)
+    return list(dict.fromkeys(itertools.chain(*owners.values())))
 
 
-def _split(arrays: Mapping[str, Array], layout: Layout, var_names: VarNames) -> dict[str, Array]:
-    found = {name: dict(_entries(layout, name, array)) for name, array in arrays.items()}
-    everything = {label: x for entries in found.values() for label, x in entries.items()}
-    if not (wanted := _listed(var_names)):
-        return everything
-    if unknown := [name for name in wanted if name not in found and name not in everything]:
-        entries = list(everything)[:8]
-        raise ValueError(f"var_names has {unknown}, and the entries are named as in {entries}.")
-    return {label: everything[label] for name in wanted for label in found.get(name, [name])}
+def _columns(arrays: Mapping[str, Array], layout: Layout, var_names: VarNames) -> dict[str, Array]:
+    """The entries that `var_names` asks for, in its order."""
+    by_variable = {name: dict(_entries(layout, name, array)) for name, array in arrays.items()}
+    columns = {label: x for entries in by_variable.values() for label, x in entries.items()}
+    wanted = _listed(var_names)
+    if not wanted:
+        return columns
+    if unknown := [name for name in wanted if name not in by_variable and name not in columns]:
+        examples = list(columns)[:_ENTRIES_IN_A_MESSAGE]
+        raise ValueError(f"var_names has {unknown}, and the entries are named as in {examples}.")
+    return {label: columns[label] for name in wanted for label in by_variable.get(name, [name])}
 
 
 def _entries(layout: Layout, name: str, array: Array) -> Iterator[tuple[str, Array]]:
-    dims = [*layout.dims.get(name, []), *[""] * array.ndim]
-    axes = [
-        labels
-        if len(labels := layout.coords.get(dim, ())) == size == len(set(map(str, labels)))
-        else range(size)
-        for dim, size in zip(dims, array.shape[1:], strict=False)
-    ]
-    for at, column in zip(itertools.product(*axes), array.reshape(len(array), -1).T, strict=True):
-        yield (f"{name}[{', '.join(map(str, at))}]" if at else name), column
+    """Each entry's label, such as "beta[age]", and its value at each node."""
+    if array.ndim == 1:
+        yield name, array
+        return
+    dims = itertools.chain(layout.dims.get(name, []), itertools.repeat(""))
+    axes = [_axis_labels(layout, dim, n) for dim, n in zip(dims, array.shape[1:], strict=False)]
+    columns = array.reshape(len(array), -1).T
+    for labels, column in zip(itertools.product(*axes), columns, strict=True):
+        yield f"{name}[{', '.join(labels)}]", column
+
+
+def _axis_labels(layout: Layout, dim: str, size: int) -> list[str]:
+    """The model's coords if they tell the entries apart, and otherwise the positions."""
+    labels = list(map(str, layout.coords.get(dim, ())))
+    if len(labels) == size == len(set(labels)):
+        return labels
+    return list(map(str, range(size)))
 
 
 def quantiles(x: Array, weights: Array, levels: Sequence[float], smooth: bool) -> Array:
     """`smooth` spreads the weight of each value to its neighbours, as suits a grid."""
-    values, place = np.unique(x, return_inverse=True)
-    weights = np.bincount(place, weights)
-    below = np.cumsum(weights)
+    values, positions = np.unique(x, return_inverse=True)
+    masses = np.bincount(positions, weights)
+    cdf = np.cumsum(masses)
     if smooth and x.dtype.kind == "f":
-        return np.interp(levels, below - weights / 2, values)
-    return values[np.minimum(np.searchsorted(below, levels), len(values) - 1)].astype(float)
+        return np.interp(levels, cdf - masses / 2, values)
+    ranks = np.minimum(np.searchsorted(cdf, levels), len(values) - 1)
+    return values[ranks].astype(float)

@@ -1,4 +1,8 @@
-"""Monte Carlo errors: the larger of what independent replicates show and what theory predicts."""
+"""Monte Carlo errors: the larger of what independent replicates show and what theory predicts.
+
+Sampled nodes come from a few independent replicates, and `groups` says which one each node is from.
+A node with an exact mass is in group -1, and adds no error.
+"""
 
 import math
 
@@ -30,21 +34,35 @@ def known_error(nodes: NodeSet, finite: bool) -> float | None:
     return math.nan if kind == "grid" else None
 
 
+def is_whole_space(nodes: NodeSet, finite: bool) -> bool:
+    """Whether the nodes are all that there are, so that sums over them have no error."""
+    return known_error(nodes, finite) == 0
+
+
+def is_sampled(nodes: NodeSet, finite: bool) -> bool:
+    """Whether sums over the nodes have a Monte Carlo error. Those over a grid have another kind."""
+    return known_error(nodes, finite) is None
+
+
 def mean_error(groups: Array | None, weights: Array, centred: Array) -> float:
+    """The error of a weighted mean, given the values less that mean."""
     terms = weights * centred
     if groups is None:
         return float(np.linalg.norm(terms))
-    return float(np.fmax(np.linalg.norm(terms[groups >= 0]), between(by_group(groups, terms))))
+    predicted = np.linalg.norm(terms[groups >= 0])
+    observed = between(by_group(groups, terms))
+    return float(np.fmax(predicted, observed))
 
 
 def mass_error(nodes: NodeSet, weights: Array) -> float:
     """The error of the logarithm of the total weight before it was normalised."""
     provenance = nodes.provenance
+    shifts = weights - np.exp(nodes.log_mass)
     if provenance.groups is None or not provenance.adaptation:
-        return float(np.linalg.norm(weights - np.exp(nodes.log_mass)))
+        return float(np.linalg.norm(shifts))
     shares = by_group(provenance.groups, weights)
+    predicted_variance = weights @ provenance.adaptation.mass_variance / len(shares)
     # Masses are scaled to sum to one, which brings in the noise of the nodes that hold the prior.
-    own = weights @ provenance.adaptation.mass_variance / len(shares)
-    own += 0.25 * np.sum((weights - np.exp(nodes.log_mass)) ** 2)
-    scatter = np.log(np.maximum(shares, 1e-300)).std(ddof=1) / math.sqrt(len(shares))
-    return max(math.sqrt(own), float(scatter))
+    predicted_variance += 0.25 * np.sum(shifts**2)
+    observed = np.log(np.maximum(shares, 1e-300)).std(ddof=1) / math.sqrt(len(shares))
+    return max(math.sqrt(predicted_variance), float(observed))

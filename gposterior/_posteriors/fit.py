@@ -22,6 +22,8 @@ _TYPICAL_DRAWS = 32
 
 
 class _Quantities:
+    """The `Quantities` of a posterior whose model is at hand."""
+
     def __init__(self, data: PosteriorData, model: Evaluator) -> None:
         self.data = data
         self.model = model
@@ -30,12 +32,12 @@ class _Quantities:
         """All that a summary shows, but for what the model computes for each row."""
         if not self.data.has_values:
             return []
-        one = take(self.data.nodes.values, [0])
-        shown = draws.shown(one, self.data.layout)
-        computed = [name for name in shown if name in layout_of(self.model).derived]
-        derived = derived_variables(self.model, one, computed)
-        shared = [name for name, x in derived.items() if x.shape[1:2] != (self.model.rounds,)]
-        return [name for name in shown if name in named(one) or name in shared]
+        one_node = take(self.data.nodes.values, [0])
+        shown = draws.shown(one_node, self.data.layout)
+        derived_names = [name for name in shown if name in layout_of(self.model).derived]
+        derived = derived_variables(self.model, one_node, derived_names)
+        not_by_row = [name for name, x in derived.items() if x.shape[1:2] != (self.model.rounds,)]
+        return [name for name in shown if name in named(one_node) or name in not_by_row]
 
     def at(self, values: Values, var_names: VarNames) -> dict[str, Array]:
         return draws.scalars_at(self.model, values, var_names)
@@ -60,7 +62,7 @@ def fit_of(data: PosteriorData, what: str, var_names: VarNames = None, cluster: 
         rate=data.eta,
         slopes=_slopes(data),
         replicates=data.nodes.provenance.groups,
-        is_exact=errors.known_error(data.nodes, data.finite) is not None,
+        is_exact=not errors.is_sampled(data.nodes, data.finite),
         var_names=var_names,
         clusters=None if cluster is None else read_clusters(cluster, model.rows),
         log_prior=model.prior or Missing("The experts' masses have no density to scale."),
@@ -69,6 +71,7 @@ def fit_of(data: PosteriorData, what: str, var_names: VarNames = None, cluster: 
 
 
 def _slopes(data: PosteriorData) -> Array:
+    """How fast each node's weight grows as its -η × loss does."""
     strategy = data.strategy
     if not (issubclass(strategy.kind, Ftrl) and math.isfinite(data.eta)):
         raise ValueError(

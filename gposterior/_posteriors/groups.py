@@ -1,7 +1,12 @@
 """The independent units of a hierarchy: its groups, each with its rows and its own effects.
 
-They are found by changing one effect at a time, and seeing which terms of the model change.
+They are found by changing one effect at a time, and seeing which terms of the model change. That
+gives a graph in which each effect is linked to some rows and some terms of the prior. Each of its
+connected components is a group.
 """
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +16,16 @@ from gposterior._core.types import Array, Values, named
 from gposterior._fits.fit import Groups
 from gposterior._models.evaluator import Evaluator
 
-_CELLS = 2**22
+_MOST_CELLS = 2**22
+"""Terms times changed entries that are evaluated in one call."""
+_FEWEST_ENTRIES = 8
+
+
+class _Links(NamedTuple):
+    """What depends on each entry of one variable. Each matrix has a column for each entry."""
+
+    rows: sparse.csr_array
+    prior_terms: dict[str, sparse.csr_array]
 
 
 def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Groups | None:
@@ -20,57 +34,87 @@ def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Gr
     Groups and clusters that share a row become one unit.
     """
     assert model.prior
-    links = {name: _links(model, named(typical), name) for name in model.prior.group_level}
-    links = {name: x for name, x in links.items() if not _is_shared(name, x)}
-    if not any(x[None].nnz for x in links.values()):
+    variables = named(typical)
+    candidates = {name: _links(model, variables, name) for name in model.prior.group_level}
+    effects = {name: x for name, x in candidates.items() if not _is_shared(name, x)}
+    if not any(x.rows.nnz for x in effects.values()):
         return None
-    kinds = [
-        None,
-        *(x for x in next(iter(links.values())) if x in links or x and x not in named(typical)),
-    ]
-    touched = sparse.block_array([[x[kind] for x in links.values()] for kind in kinds])
+
+    # The terms that can belong to a group are the effects' priors, and those of no variable.
+    all_terms = next(iter(effects.values())).prior_terms
+    terms = [name for name in all_terms if name in effects or name not in variables]
+    blocks = [[x.rows for x in effects.values()]]
+    blocks += [[x.prior_terms[term] for x in effects.values()] for term in terms]
+    numbers = _group_numbers(sparse.block_array(blocks), clusters, model.rounds)
+
+    term_sizes = [all_terms[term].shape[0] for term in terms]
+    effect_sizes = [x.rows.shape[1] for x in effects.values()]
+    ends = np.cumsum([model.rounds, *term_sizes, *effect_sizes])
+    of_rows, *of_others, _of_clusters = np.split(numbers, ends)
+    return Groups(
+        rows=of_rows,
+        effects=dict(zip(effects, of_others[len(terms) :], strict=True)),
+        prior_terms=dict(zip(terms, of_others[: len(terms)], strict=True)),
+    )
+
+
+def _group_numbers(links: sparse.sparray, clusters: Array | None, rounds: int) -> Array:
+    """The group of each term, each effect and each cluster, in that order.
+
+    `links` is terms by effects, and its first terms are the rows of the data. Groups are numbered
+    in the order of their first rows, and one with no rows is -1.
+    """
     if clusters is not None:
-        shape = touched.shape[0], clusters.max() + 1
-        own = sparse.coo_array(
-            (np.ones(len(clusters)), (np.arange(len(clusters)), clusters)), shape
-        )
-        touched = sparse.hstack([touched, own])
-    parts = connected_components(sparse.block_array([[None, touched], [touched.T, None]]))[1]
-    with_rows = list(dict.fromkeys(parts[: model.rounds].tolist()))
-    numbers = np.full(parts.max() + 1, -1)
+        shape = (links.shape[0], clusters.max() + 1)
+        places = (np.arange(len(clusters)), clusters)
+        membership = sparse.coo_array((np.ones(len(clusters)), places), shape)
+        links = sparse.hstack([links, membership])
+    graph = sparse.block_array([[None, links], [links.T, None]])
+    _, components = connected_components(graph)
+    with_rows = list(dict.fromkeys(components[:rounds].tolist()))
+    numbers = np.full(components.max() + 1, -1)
     numbers[with_rows] = np.arange(len(with_rows))
-    first = next(iter(links.values()))
-    sizes = [*(first[x].shape[0] for x in kinds), *(x[None].shape[1] for x in links.values())]
-    rows, *rest = np.split(numbers[parts], np.cumsum(sizes))
-    terms = dict(zip(filter(None, kinds), rest, strict=False))
-    return Groups(rows, dict(zip(links, rest[len(terms) :], strict=False)), terms)
+    return numbers[components]
 
 
-def _links(
-    model: Evaluator, typical: dict[str, Array], name: str
-) -> dict[str | None, sparse.csr_array]:
-    """Terms by entries of the variable: the rows under None, and each term of the prior."""
+def _links(model: Evaluator, typical: dict[str, Array], name: str) -> _Links:
     assert model.prior
     draws = typical[name].reshape(len(typical[name]), -1)
     size = draws.shape[1]
-    others = draws[abs(draws - draws[0]).argmax(axis=0), np.arange(size)]
-    step, parts = max(_CELLS // (model.rounds + model.prior.dimensions), 8), []
-    for first in range(0, size, step):
-        entries = np.arange(first, min(first + step, size))
-        values = {k: np.repeat(x[:1], 1 + len(entries), axis=0) for k, x in typical.items()}
-        values[name].reshape(-1, size)[1 + np.arange(len(entries)), entries] = others[entries]
-        terms: dict[str | None, Array] = {None: model.at(values)(0, model.rounds)}
-        terms |= {k: x.reshape(len(x), -1).T for k, x in model.prior.log_densities(values).items()}
-        parts.append(
-            {
-                k: sparse.csr_array(~np.isclose(x[:, 1:], x[:, :1], 1e-11, 1e-13))
-                for k, x in terms.items()
-            }
-        )
-    return {k: sparse.hstack([x[k] for x in parts], "csr", float) for k in parts[0]}
+    # Each entry moves from its first draw to its furthest, which is sure to be a valid value.
+    furthest = draws[abs(draws - draws[0]).argmax(axis=0), np.arange(size)]
+    step = max(_MOST_CELLS // (model.rounds + model.prior.dimensions), _FEWEST_ENTRIES)
+
+    rows = []
+    prior_terms: dict[str, list[sparse.csr_array]] = {}
+    for start in range(0, size, step):
+        entries = np.arange(start, min(start + step, size))
+        # Node 0 is the first draw, and each later node differs from it in one entry.
+        values = {key: np.repeat(x[:1], 1 + len(entries), axis=0) for key, x in typical.items()}
+        values[name].reshape(-1, size)[1 + np.arange(len(entries)), entries] = furthest[entries]
+        rows.append(_changes(model.at(values)(0, model.rounds)))
+        for term, log_density in model.prior.log_densities(values).items():
+            by_node = log_density.reshape(len(log_density), -1).T
+            prior_terms.setdefault(term, []).append(_changes(by_node))
+    return _Links(
+        rows=_side_by_side(rows),
+        prior_terms={term: _side_by_side(parts) for term, parts in prior_terms.items()},
+    )
 
 
-def _is_shared(name: str, links: dict[str | None, sparse.csr_array]) -> bool:
+def _changes(terms: Array) -> sparse.csr_array:
+    """Where each later column differs from the first by more than rounding."""
+    return sparse.csr_array(~np.isclose(terms[:, 1:], terms[:, :1], rtol=1e-11, atol=1e-13))
+
+
+def _side_by_side(parts: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    return sparse.hstack(parts, format="csr", dtype=float)
+
+
+def _is_shared(name: str, links: _Links) -> bool:
     """Coefficients with a shrinkage prior, or of a basis, bear on most rows and are no group's."""
-    reached = [x for kind, x in links.items() if kind != name and x.nnz and x.shape[0] > 1]
-    return bool(reached) and reached[0].nnz > np.prod(reached[0].shape) / 2
+    other_priors = [x for term, x in links.prior_terms.items() if term != name]
+    for matrix in (links.rows, *other_priors):
+        if matrix.nnz and matrix.shape[0] > 1:
+            return matrix.nnz > np.prod(matrix.shape) / 2
+    return False

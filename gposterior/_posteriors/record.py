@@ -1,4 +1,4 @@
-"""What each result holds. Field names are keys of saved files: see docs/format.md."""
+"""What a posterior holds. Field names are keys of saved files: see docs/format.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +23,15 @@ class WeightedDraws:
     """The nodes that carry a posterior's weight, and some variables at them."""
 
     nodes: Array
+    """Their positions among all the nodes."""
     weights: Array
     variables: dict[str, Array]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PosteriorData:
+    """One method's weights on a set of nodes, with all that is needed to report them."""
+
     nodes: NodeSet
     strategy: Strategy
     rounds: int
@@ -65,6 +68,7 @@ class PosteriorData:
         return frozen(np.exp(self.log_weights))
 
     def require_model(self, what: str) -> Evaluator:
+        """`what` is the call that needs it, for the message if there is none."""
         if self.model is None:
             raise ValueError(
                 f"{what} needs the model, which a saved result does not hold. Give it again: "

@@ -1,4 +1,8 @@
-"""A posterior: one method's weights on a set of nodes."""
+"""`Posterior`, the public face of one method's weights on a set of nodes.
+
+Its methods hold the documentation, and hand the record to the modules that do the work. Those that
+need ArviZ or Matplotlib import them late, so that `import gposterior` stays fast.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Posterior(Result[PosteriorData], display=printing.posterior):
+class Posterior(Result[PosteriorData], display=printing.posterior_display):
     """Weights on nodes, as `posterior`, `Run.posterior` and the other results give them.
 
     Examples:
@@ -92,7 +96,8 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
         """
         try:
             with np.errstate(all="ignore"):
-                result = np.asarray(fn(each(draws.reported(data_of(self)), np.array)), float)
+                theta = each(draws.reported(data_of(self)), np.array)  # fn may change its copy.
+                result = np.asarray(fn(theta), float)
         except KeyError as error:
             error.add_note(
                 f"fn gets the free variables, {list(named(self.nodes.values))}. "
@@ -104,8 +109,8 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
                 f"fn must return an array with the {len(self.nodes):,} nodes first, "
                 f"not shape {result.shape}."
             )
-        live = self.weights > 0
-        mean = np.tensordot(self.weights[live], result[live], 1)
+        has_weight = self.weights > 0
+        mean = np.tensordot(self.weights[has_weight], result[has_weight], axes=1)
         return mean if mean.ndim else float(mean)
 
     def summary(self, var_names: VarNames = None, *, prob: float = 0.95) -> pd.DataFrame:
@@ -159,9 +164,8 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
                 the old, even if the model is wrong.
             random_seed: For the simulation of outcomes.
         """
-        return predict.predict(
-            [(1.0, data_of(self))], rows, prob, calibrated, generator(random_seed)
-        )
+        mixture = [(1.0, data_of(self))]
+        return predict.predict(mixture, rows, prob, calibrated, generator(random_seed))
 
     @settings_kept()
     def influence(self, var_names: VarNames = None, *, cluster: Any = None) -> pd.DataFrame:
@@ -238,9 +242,10 @@ class Posterior(Result[PosteriorData], display=printing.posterior):
         Every plot shows the free parameters unless `var_names` says otherwise, draws into `axes`
         if you give enough of them, and returns the figure.
         """
-        from gposterior._posteriors.plots.weights import plot_marginals
+        from gposterior._posteriors.plots.marginals import plot_marginals
 
-        return plot_marginals({data_of(self).strategy.name: data_of(self)}, var_names, axes)
+        data = data_of(self)
+        return plot_marginals({data.strategy.name: data}, var_names, axes)
 
     @settings_kept()
     def plot_weights(self, *, axes: Any = None) -> "Figure":

@@ -15,10 +15,11 @@ from gposterior._posteriors import draws
 from gposterior._posteriors.record import PosteriorData
 
 _PROBED_NODES = 16
+"""The losses of so many of the heaviest nodes show whether a problem is the saved one."""
 
 
 def _without_model(data: PosteriorData) -> PosteriorData:
-    """With what the model would give, in its place."""
+    """The record to store: the variables that the model would compute take its place."""
     if not data.model:
         return data
     names = [x for x in data.layout.derived if x not in data.layout.hidden]
@@ -39,8 +40,11 @@ def given_model(request: Request) -> Evaluator | None:
 
 
 def restored(data: PosteriorData, model: Evaluator | None, request: Request) -> PosteriorData:
+    """A loaded record, with whatever the user gave to `load` put back."""
     data = replace(data, strategy=data.strategy.with_regularizer(request.method))
-    return replace(data, model=_checked(data, model)) if model else data
+    if model is None:
+        return data
+    return replace(data, model=_checked(data, model))
 
 
 def _checked(data: PosteriorData, model: Evaluator) -> Evaluator:
@@ -57,7 +61,8 @@ def _checked(data: PosteriorData, model: Evaluator) -> Evaluator:
 def _has_stored_totals(data: PosteriorData, model: Evaluator) -> bool:
     if not model.rounds:
         return True
-    nodes = np.unique(np.append(np.argsort(data.log_weights)[-_PROBED_NODES:], 0))
+    heaviest = np.argsort(data.log_weights)[-_PROBED_NODES:]
+    nodes = np.unique(np.append(heaviest, 0))
     losses = model.under(data.strategy.loss).at_nodes(data.nodes.values, nodes)
     totals = Block.of(losses).losses_on(data.strategy.loss_range).sum(axis=0)
-    return np.allclose(totals, data.totals[nodes], 1e-7, 1e-9 * math.sqrt(model.rounds))
+    return np.allclose(totals, data.totals[nodes], rtol=1e-7, atol=1e-9 * math.sqrt(model.rounds))

@@ -1,4 +1,4 @@
-"""The tables of results, from their records."""
+"""The tables and figures that are computed from a posterior's record."""
 
 import math
 
@@ -15,9 +15,12 @@ from gposterior._posteriors.record import PosteriorData
 def kl(data: PosteriorData) -> float:
     if not data.nodes.has_scale:
         return math.nan
+    divergence = kl_divergence(data.log_weights, data.nodes.log_mass)
     adaptation = data.nodes.provenance.adaptation
-    beyond = adaptation.log_prior_mass if adaptation and not math.isnan(data.log_evidence) else 0
-    return kl_divergence(data.log_weights, data.nodes.log_mass) - beyond
+    if adaptation and not math.isnan(data.log_evidence):
+        # The masses sum to one over only the part of the prior that floats can hold.
+        divergence -= adaptation.log_prior_mass
+    return divergence
 
 
 def evidence_error(data: PosteriorData) -> float:
@@ -36,14 +39,19 @@ def summary(data: PosteriorData, var_names: VarNames = None, prob: float = 0.95)
     tail = (1 - probability(prob, "prob")) / 2
     if not data.has_values:
         return experts(data)
-    found, rows, origin = draws.scalars(data, var_names), {}, data.nodes.provenance
+    scalars = draws.scalars(data, var_names)
+    weights = scalars.weights
+    provenance = data.nodes.provenance
+    groups = None if provenance.groups is None else provenance.groups[scalars.nodes]
+    is_grid = provenance.kind == "grid"
     known = errors.known_error(data.nodes, data.finite)
-    weights, groups = found.weights, None if origin.groups is None else origin.groups[found.nodes]
-    for label, column in found.variables.items():
+    rows = {}
+    for label, column in scalars.variables.items():
         with np.errstate(over="ignore", invalid="ignore"):
-            centred = column - (mean := weights @ column)
+            mean = weights @ column
+            centred = column - mean
             sd = math.sqrt(weights @ centred**2)
-            ends = draws.quantiles(column, weights, [tail, 1 - tail], origin.kind == "grid")
-            error = errors.mean_error(groups, weights, centred) if known is None else known
-        rows[label] = mean, sd, *ends, error
+            lower, upper = draws.quantiles(column, weights, [tail, 1 - tail], smooth=is_grid)
+            mcse = errors.mean_error(groups, weights, centred) if known is None else known
+        rows[label] = (mean, sd, lower, upper, mcse)
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "mcse"])
