@@ -1,3 +1,5 @@
+"""The public call `compare`, and how it reads its list of methods."""
+
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -55,7 +57,8 @@ def compare(
         {'Bayes': 1.0, 'tempered': 0.1}
     """
     Strategy.of("hedge", eta)  # It refuses a wrong rate, even if no entry would take it.
-    scoring, entries = Strategy.of("bayes", None, loss_range), _entries(methods, eta, loss_range)
+    scoring = Strategy.of("bayes", None, loss_range)
+    entries = _entries(methods, eta, loss_range)
     with long_call(progressbar):
         model = as_model(problem)
         model.rows.require_order("compare")
@@ -63,9 +66,14 @@ def compare(
         if flat.is_flat(model):
             entries, scoring, notes = _under_flat_prior(model, entries, scoring)
         on_nodes, (*strategies, scoring) = prepared(
-            model, list(entries.values()), unwrapped(nodes), random_seed, as_executor(executor),
-            online=True, scoring=scoring,
-        )  # fmt: skip
+            model,
+            list(entries.values()),
+            unwrapped(nodes),
+            random_seed,
+            as_executor(executor),
+            online=True,
+            scoring=scoring,
+        )
         played = zip(entries, runs_of(on_nodes, strategies, scoring), strict=True)
         runs = {label: replace(run, notes=[*notes, *run.notes]) for label, run in played}
     for label, run in runs.items():
@@ -76,49 +84,66 @@ def compare(
 def _under_flat_prior(
     model: Evaluator, entries: dict[str, Strategy], scoring: Strategy
 ) -> tuple[dict[str, Strategy], Strategy, list[str]]:
-    kept = {label: x for label, x in entries.items() if flat.allows(x)}
-    for strategy in [scoring] * (not scoring.auto_range) + ([] if kept else list(entries.values())):
-        flat.require_allowed(model, strategy)
-    left_out = ", ".join(label for label in entries if label not in kept)
-    note = f"Left out, since they need a proper prior: {left_out}. {flat.PROPER_PRIOR}"
-    return kept, BAYES, [note] * bool(left_out)
+    """The entries that can be played, what they are scored on, and a note on the others."""
+    allowed = {label: x for label, x in entries.items() if flat.allows(x)}
+    if not scoring.auto_range:
+        flat.require_allowed(model, scoring)
+    if not allowed:
+        for strategy in entries.values():
+            flat.require_allowed(model, strategy)
+    notes = []
+    if left_out := ", ".join(label for label in entries if label not in allowed):
+        notes.append(f"Left out, since they need a proper prior: {left_out}. {flat.PROPER_PRIOR}")
+    return allowed, BAYES, notes
 
 
 def _entries(methods: Any, eta: Eta, loss_range: RangeArgument) -> dict[str, Strategy]:
+    """The user's `methods` as strategies, each under its label."""
+    if isinstance(methods, str | Regularizer | Calibration):
+        methods = [methods]
     if isinstance(methods, Mapping):
-        entries = {
-            str(label): _strategy(entry, eta, loss_range) for label, entry in methods.items()
-        }
+        entries = {str(label): _strategy(x, eta, loss_range) for label, x in methods.items()}
     else:
         entries = {}
-        for entry in [methods] if isinstance(methods, str | Regularizer | Calibration) else methods:
-            strategy = _strategy(entry, None, loss_range)
-            rate = f" η={strategy.eta:.3g}" if isinstance(strategy.eta, float) else ""
-            if (label := strategy.title + rate) in entries:
+        for entry in methods:
+            label = _default_label(entry, loss_range)
+            if label in entries:
                 raise ValueError(f"methods has {label!r} twice. Pass a dict, to label each entry.")
             entries[label] = _strategy(entry, eta, loss_range)
     if not entries:
         raise ValueError("methods is empty. Name one or more, as in ['bayes', 'abnormal'].")
-    for label, strategy in entries.items():
-        if label == "bayes" and (strategy.auto_range or not strategy.is_true_bayes):
-            raise ValueError(
-                "The label 'bayes' is kept for true Bayes on the raw loss. Choose another."
-            )
+    bayes = entries.get("bayes")
+    if bayes and (bayes.auto_range or not bayes.is_true_bayes):
+        raise ValueError(
+            "The label 'bayes' is kept for true Bayes on the raw loss. Choose another."
+        )
     return entries
 
 
+def _default_label(entry: Any, loss_range: RangeArgument) -> str:
+    """It shows the entry's own rate, but not one that all the entries share."""
+    strategy = _strategy(entry, None, loss_range)
+    if isinstance(strategy.eta, float):
+        return f"{strategy.title} η={strategy.eta:.3g}"
+    return strategy.title
+
+
 def _strategy(entry: Any, eta: Eta, loss_range: RangeArgument) -> Strategy:
+    """`eta` and `loss_range` are those of the call, which the entry may override or not take."""
     if isinstance(entry, Calibration):
         chosen = data_of(entry.posterior).strategy
-        return Strategy(chosen.method, chosen.eta, chosen.loss_range)
-    entry = entry if isinstance(entry, Mapping) else {"method": entry}
+        return Strategy(method=chosen.method, eta=chosen.eta, loss_range=chosen.loss_range)
+    if not isinstance(entry, Mapping):
+        entry = {"method": entry}
     if "method" not in entry or entry.keys() - {"method", "eta", "loss_range", "robustness"}:
         raise ValueError(
             f"An entry has 'method', and may have 'eta', 'loss_range' and 'robustness', "
             f"not {list(entry)}."
         )
     plain = Strategy.of(entry["method"], robustness=entry.get("robustness"))
-    usual = None if plain.method == "bayes" or plain.robustness else loss_range
-    if entry.get("eta") is not None or plain.method == "bayes" or not plain.takes_rate:
+    is_bayes = plain.method == "bayes"
+    if is_bayes or plain.robustness:
+        loss_range = None
+    if is_bayes or not plain.takes_rate or entry.get("eta") is not None:
         eta = entry.get("eta")
-    return Strategy.of(entry["method"], eta, entry.get("loss_range", usual), plain.robustness)
+    return Strategy.of(entry["method"], eta, entry.get("loss_range", loss_range), plain.robustness)

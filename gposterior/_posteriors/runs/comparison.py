@@ -46,6 +46,7 @@ class Comparison(Result[dict[str, RunData]], Mapping[str, Run], display=comparis
         return comparison_table(data_of(self))
 
     def __getitem__(self, label: str) -> Run:
+        # A method's name may be in any letter case, and a `Regularizer` stands for its name.
         for key in (label, str(label).lower(), getattr(label, "name", None)):
             if key in self._runs:
                 return self._runs[key]

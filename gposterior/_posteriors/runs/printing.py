@@ -14,35 +14,52 @@ from gposterior._posteriors.runs.tables import clipped_share, comparison_table, 
 
 def run_display(data: RunData) -> Display:
     final = data.posterior
-    names = ["best"] * final.finite + ["bayes"] * (data.bayes is not None)
-    table = pd.DataFrame.from_dict(
-        {name: list(regrets(data, name).values()) for name in names},
-        "index",
-        columns=["regret", "error", "bound"],
-    ).rename_axis(columns="against")
+    total = data.losses.sum()
     title = f"{final.strategy.title} over {len(data.losses):,} rounds: "
-    title += f"total loss {number(data.losses.sum(), abs(data.losses.sum()) / 1e5)}"
+    title += f"total loss {number(total, abs(total) / 1e5)}"
+    table = _regret_table(data)
     if data.is_density.get():
         title += f", log score {number(data.history.get().log_scores.sum(), NATS)}"
     notes = [regret.bound(data, regret.prior(data)).note, *range_note(data.scoring)]
-    if data.history.ready and data.scoring.loss_range:
+    if data.history.ready and data.scoring.loss_range:  # A print is not worth a second pass.
         notes.append(f"{clipped_share(data):.1%} of the losses were clipped.")
-    shown = table.drop(columns="error") if final.finite else table
-    return Display(title, shown.apply(column), [*notes, *data.notes, *final.notes])
+    return Display(title, table, [*notes, *data.notes, *final.notes])
+
+
+def _regret_table(data: RunData) -> pd.DataFrame:
+    comparators = []
+    if data.posterior.finite:
+        comparators.append("best")
+    if data.bayes is not None:
+        comparators.append("bayes")
+    rows = {name: list(regrets(data, name).values()) for name in comparators}
+    table = pd.DataFrame.from_dict(rows, "index", columns=["regret", "error", "bound"])
+    if data.posterior.finite:
+        table = table.drop(columns="error")
+    return table.rename_axis(columns="against").apply(column)
 
 
 def comparison_display(runs: Mapping[str, RunData]) -> Display:
-    first, table = next(iter(runs.values())), comparison_table(runs).rename_axis(None)
-    scores = ["log_score", "gain", "gain_se"] if first.is_density.get() else []
+    first = next(iter(runs.values()))
+    table = comparison_table(runs).rename_axis(None)
+    title = f"{len(runs)} methods over {len(first.losses):,} rounds"
+    sentences = ["Regret is against the terminal Bayesian posterior.", *range_note(first.scoring)]
+    most_clipped = table["clipped"].max()
+    if first.scoring.loss_range and most_clipped > 0:
+        sentences.append(f"Up to {most_clipped:.1%} of a method's losses were clipped.")
+    notes = dict.fromkeys(x for run in runs.values() for x in (*run.notes, *run.posterior.notes))
+    return Display(title, _shown_columns(table, first), [" ".join(sentences), *notes])
+
+
+def _shown_columns(table: pd.DataFrame, run: RunData) -> pd.DataFrame:
+    """Those that mean something for the problem of this run, formatted."""
+    final = run.posterior
+    scores = ["log_score", "gain", "gain_se"] if run.is_density.get() else []
     shown = pd.DataFrame({name: column(table[name], NATS) for name in scores}, table.index)
     for name in ("loss", "regret", "bound", "kl"):
         shown[name] = column(table[name])
-    shown["ess"] = table["ess"].map("{:.1f}".format if first.posterior.finite else "{:.0f}".format)
-    if errors.known_error(first.posterior.nodes, first.posterior.finite) is None:
+    ess_format = "{:.1f}" if final.finite else "{:.0f}"
+    shown["ess"] = table["ess"].map(ess_format.format)
+    if errors.is_sampled(final.nodes, final.finite):
         shown["pareto_k"] = table["pareto_k"].round(2)
-    about = ["Regret is against the terminal Bayesian posterior.", *range_note(first.scoring)]
-    if first.scoring.loss_range and (most := table["clipped"].max()) > 0:
-        about.append(f"Up to {most:.1%} of a method's losses were clipped.")
-    notes = dict.fromkeys(x for run in runs.values() for x in (*run.notes, *run.posterior.notes))
-    title = f"{len(runs)} methods over {len(first.losses):,} rounds"
-    return Display(title, shown, [" ".join(about), *notes])
+    return shown

@@ -15,9 +15,9 @@ from gposterior._posteriors.record import PosteriorData
 
 
 @stored("history")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class History:
-    """One entry for each round."""
+    """One entry for each round, but for the last three fields."""
 
     log_scores: Array
     bayes_log_scores: Array
@@ -39,8 +39,10 @@ class History:
     """Each replicate's part in the error of the total loss."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RunData:
+    """What one method paid in each round, and where it ended."""
+
     posterior: PosteriorData
     scoring: Strategy
     """Its range is the one that the losses are in."""

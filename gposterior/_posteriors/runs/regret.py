@@ -1,4 +1,8 @@
-"""A run's regret against a distribution, with its Monte Carlo error and its guarantee."""
+"""A run's regret against a distribution, with its Monte Carlo error and its guarantee.
+
+Regret is the total loss that the method paid, less the expected total loss under a distribution q
+on the nodes. Whatever a user gives as `against` first becomes such a `Comparator`.
+"""
 
 import math
 from dataclasses import replace
@@ -23,30 +27,35 @@ from gposterior._posteriors.runs.record import RunData
 class Comparator(NamedTuple):
     nodes: NodeSet
     totals: Array
+    """Each node's total loss, on the run's scoring range."""
     log_q: Array
     name: str = ""
+    """Its key in `RunData.bounds`, if it has one."""
 
 
 def on_own_nodes(run: RunData, log_q: Array, name: str = "") -> Comparator:
-    return Comparator(run.posterior.nodes, run.totals, log_q, name)
+    return Comparator(nodes=run.posterior.nodes, totals=run.totals, log_q=log_q, name=name)
 
 
 def best_of(totals: Array, log_mass: Array) -> Array:
     """Among tied experts, the one that the prior favours, whose bound is tightest."""
     tied = np.flatnonzero(totals == totals.min())
-    return _point(len(totals), int(tied[log_mass[tied].argmax()]))
+    return _point_mass(len(totals), int(tied[log_mass[tied].argmax()]))
 
 
-def _point(size: int, node: int) -> Array:
+def _point_mass(size: int, node: int) -> Array:
     log_q = np.full(size, -math.inf)
     log_q[node] = 0.0
     return log_q
 
 
 def quantile(run: RunData, eps: float) -> Comparator:
+    """The last expert of the best share `eps` of the prior, or the best if it alone has more."""
     order = np.argsort(run.totals, kind="stable")
-    within = np.cumsum(np.exp(run.posterior.nodes.log_mass[order])) <= eps * (1 + 1e-9)
-    return on_own_nodes(run, _point(len(order), int(order[max(int(within.sum()) - 1, 0)])))
+    cumulative_mass = np.cumsum(np.exp(run.posterior.nodes.log_mass[order]))
+    within = int((cumulative_mass <= eps * (1 + 1e-9)).sum())
+    last = int(order[max(within - 1, 0)])
+    return on_own_nodes(run, _point_mass(len(order), last))
 
 
 def prior(run: RunData) -> Comparator:
@@ -85,7 +94,8 @@ def _weights(run: RunData, against: Any) -> Comparator:
 
 
 def _posterior(run: RunData, other: PosteriorData) -> Comparator:
-    ours, theirs = run.posterior.nodes, other.nodes
+    ours = run.posterior.nodes
+    theirs = other.nodes
     if len(ours) == len(theirs) and run.posterior.finite:
         order = labelled.order(other.experts, run.posterior.experts, "The experts of against")
         return on_own_nodes(run, other.log_weights[order])
@@ -97,18 +107,25 @@ def _posterior(run: RunData, other: PosteriorData) -> Comparator:
         )
     model = run.posterior.require_model("Regret against a posterior on other nodes")
     require_matching_nodes(model, theirs.values)
-    first, second = ours.provenance.prior, theirs.provenance.prior
-    if not (first is None or second is None or first[0] != second[0] or alike(first, second)):
+    if _priors_differ(ours.provenance.prior, theirs.provenance.prior):
         raise ValueError("against is a posterior under another prior than this run's.")
     totals = NodeLosses(model, theirs).totals_of(run.scoring.loss)
-    return Comparator(theirs, totals, other.log_weights)
+    return Comparator(nodes=theirs, totals=totals, log_q=other.log_weights)
 
 
-def _same_values(first: Values, second: Values) -> bool:
-    first, second = named(first), named(second)
-    return first.keys() == second.keys() and all(
-        np.array_equal(x, second[k]) for k, x in first.items()
-    )
+def _priors_differ(probe: Array | None, other_probe: Array | None) -> bool:
+    """A probe's first entry says which library's prior it is. Only like can be compared."""
+    if probe is None or other_probe is None or probe[0] != other_probe[0]:
+        return False
+    return not alike(probe, other_probe)
+
+
+def _same_values(values: Values, other_values: Values) -> bool:
+    arrays = named(values)
+    others = named(other_values)
+    if arrays.keys() != others.keys():
+        return False
+    return all(np.array_equal(array, others[name]) for name, array in arrays.items())
 
 
 def regret(run: RunData, against: Comparator) -> float:
@@ -117,44 +134,65 @@ def regret(run: RunData, against: Comparator) -> float:
 
 def error(run: RunData, against: Comparator) -> float:
     nodes = run.posterior.nodes
-    if (known := errors.known_error(nodes, run.posterior.finite)) is not None:
+    known = errors.known_error(nodes, run.posterior.finite)
+    if known is not None:
         return known
     if nodes.provenance.groups is None or not np.isfinite(run.losses).all():
         return math.nan
-    deviations, theirs = run.history.get().deviations, np.zeros(2)
-    if (groups := against.nodes.provenance.groups) is not None:
-        weights = np.exp(against.log_q)
-        centred = np.where(weights > 0, against.totals, 0) - expectation(weights, against.totals)
-        theirs = errors.by_group(groups, weights * centred)
-    if against.nodes is nodes:
-        return errors.FEW_REPLICATES * errors.between(deviations - theirs)
-    return errors.FEW_REPLICATES * math.hypot(errors.between(deviations), errors.between(theirs))
+    ours = run.history.get().deviations
+    theirs = _deviations(against)
+    if against.nodes is nodes:  # The same replicates are in both terms, so their errors cancel.
+        return errors.FEW_REPLICATES * errors.between(ours - theirs)
+    return errors.FEW_REPLICATES * math.hypot(errors.between(ours), errors.between(theirs))
+
+
+def _deviations(against: Comparator) -> Array:
+    """Each replicate's part in the error of the comparator's expected total loss."""
+    groups = against.nodes.provenance.groups
+    if groups is None:
+        return np.zeros(2)  # The fewest that have a scatter, which is then zero.
+    weights = np.exp(against.log_q)
+    centred = np.where(weights > 0, against.totals, 0) - expectation(weights, against.totals)
+    return errors.by_group(groups, weights * centred)
 
 
 def bound(run: RunData, against: Comparator) -> Bound:
-    final, scored = run.posterior, run.scoring.loss_range
+    final = run.posterior
     strategy = final.strategy
-    if isinstance(strategy.method, AbsentRegularizer) and against.name in (run.bounds or {}):
-        return Bound(*(run.bounds or {})[against.name])
+    saved_bounds = run.bounds or {}
+    if isinstance(strategy.method, AbsentRegularizer) and against.name in saved_bounds:
+        return Bound(*saved_bounds[against.name])
     if not final.nodes.has_scale:
         return no_bound("a divergence from a flat prior is not defined.")
     if strategy.opening:
         return no_bound(f"Bayes played the first rounds in the place of {strategy.title}.")
-    unclipped = scored == (0, 1) and run.state["least"] >= 0 and run.state["most"] <= 1
-    is_other = strategy.loss_range != scored and not (unclipped and not strategy.loss_range)
-    if is_other or strategy.robustness != run.scoring.robustness:
+    if not _is_scored_as_played(run):
         return no_bound(f"{strategy.name} played on other losses than it is scored on here.")
     if callable(strategy.eta) or strategy.eta == "function":  # A bound reads only the last rate.
         strategy = replace(strategy, eta=lambda t: final.eta)
-    found = (
-        strategy.player(against.nodes.log_mass, final.finite).resume(run.state).bound(against.log_q)
-    )
-    if math.isfinite(found.value) and not np.isfinite(run.losses).all():
+    player = strategy.player(against.nodes.log_mass, final.finite).resume(run.state)
+    guarantee = player.bound(against.log_q)
+    if math.isfinite(guarantee.value) and not np.isfinite(run.losses).all():
         return no_bound("the expected loss of some rounds is not finite. Set loss_range.")
-    return found
+    return guarantee
+
+
+def _is_scored_as_played(run: RunData) -> bool:
+    played = run.posterior.strategy
+    scoring = run.scoring
+    if played.robustness != scoring.robustness:
+        return False
+    if played.loss_range == scoring.loss_range:
+        return True
+    if played.loss_range or scoring.loss_range != (0, 1):
+        return False
+    return run.state["least"] >= 0 and run.state["most"] <= 1  # Clipping then changes nothing.
 
 
 def usual_bounds(run: RunData) -> dict[str, tuple[float, str]]:
-    names = ["best", "bayes"] if run.bayes is not None else ["best"]
-    comparators = [prior(run), *(comparator(run, name) for name in names)]
-    return {x.name: tuple(bound(run, x)) for x in comparators}  # type: ignore[misc]
+    """Those that a saved file holds."""
+    comparators = [prior(run), comparator(run, "best")]
+    if run.bayes is not None:
+        comparators.append(comparator(run, "bayes"))
+    bounds = {x.name: bound(run, x) for x in comparators}
+    return {name: (x.value, x.note) for name, x in bounds.items()}

@@ -106,16 +106,14 @@ class Run(Result[RunData], display=run_display):
         """
         from gposterior._posteriors.runs.plots import plot_runs
 
-        return plot_runs(
-            {data_of(self).posterior.strategy.name: data_of(self)},
-            var_names,
-            axes,
-            marginals=var_names is not None,
-        )
+        data = data_of(self)
+        runs = {data.posterior.strategy.name: data}
+        return plot_runs(runs, var_names, axes, marginals=var_names is not None)
 
     def _comparator(self, against: Any) -> Comparator:
-        plain = data_of(against) if isinstance(against, Posterior) else against
-        return regret.comparator(data_of(self), plain)
+        if isinstance(against, Posterior):
+            against = data_of(against)
+        return regret.comparator(data_of(self), against)
 
 
 @opens("Run")

@@ -1,3 +1,5 @@
+"""The public call `run`."""
+
 from typing import Any
 
 from gposterior._core.diagnostics import warn
@@ -36,7 +38,8 @@ def run(
         True
     """
     with long_call(progressbar):
-        strategy, model = Strategy.of(method, eta, loss_range, robustness), as_model(problem)
+        strategy = Strategy.of(method, eta, loss_range, robustness)
+        model = as_model(problem)
         model.rows.require_order("run")
         on_nodes, (strategy, _) = prepared(
             model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=True

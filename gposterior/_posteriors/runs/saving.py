@@ -1,4 +1,4 @@
-"""A run in a file."""
+"""A run in a file. Its final posterior is stored and restored like any other."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from gposterior._posteriors.saving import restored
 
 
 def _with_bounds(data: RunData) -> RunData:
-    """They need the user's regularizer, if there is one, and that is not stored."""
+    """Bounds are computed now, as they may need the user's regularizer, which is not stored."""
     return replace(data, bounds=data.bounds or regret.usual_bounds(data))
 
 

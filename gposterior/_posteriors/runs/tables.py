@@ -14,33 +14,34 @@ from gposterior._posteriors.tables import kl
 
 
 def history_table(run: RunData) -> pd.DataFrame:
-    rounds = run.history.get()
+    history = run.history.get()
     with np.errstate(invalid="ignore"):
         table = {
             "loss": run.losses,
-            "log_score": rounds.log_scores,
-            "gain": rounds.log_scores - rounds.bayes_log_scores,
-            "regret": np.cumsum(run.losses - rounds.comparator),
-            "eta": rounds.eta,
-            "ess": rounds.ess,
-            "clipped": rounds.clipped,
+            "log_score": history.log_scores,
+            "gain": history.log_scores - history.bayes_log_scores,
+            "regret": np.cumsum(run.losses - history.comparator),
+            "eta": history.eta,
+            "ess": history.ess,
+            "clipped": history.clipped,
         }
     return pd.DataFrame(table, run.labels)
 
 
 def clipped_share(run: RunData) -> float:
-    has_range = run.scoring.loss_range and len(run.losses)
-    return float(run.history.get().clipped.mean()) if has_range else 0.0
+    if not run.scoring.loss_range or not len(run.losses):
+        return 0.0
+    return float(run.history.get().clipped.mean())
 
 
 def regrets(run: RunData, against: str) -> dict[str, float]:
     if against == "bayes" and run.bayes is None:
         return dict.fromkeys(["regret", "regret_error", "bound"], math.nan)
-    q = regret.comparator(run, against)
+    comparator = regret.comparator(run, against)
     return {
-        "regret": regret.regret(run, q),
-        "regret_error": regret.error(run, q),
-        "bound": regret.bound(run, q).value,
+        "regret": regret.regret(run, comparator),
+        "regret_error": regret.error(run, comparator),
+        "bound": regret.bound(run, comparator).value,
     }
 
 
@@ -50,7 +51,8 @@ def comparison_table(runs: Mapping[str, RunData]) -> pd.DataFrame:
 
 
 def _comparison_row(run: RunData) -> dict[str, float]:
-    gains, final = history_table(run)["gain"].to_numpy(), run.posterior
+    gains = history_table(run)["gain"].to_numpy()
+    final = run.posterior
     with np.errstate(invalid="ignore"):
         return {
             "loss": run.losses.sum(),
