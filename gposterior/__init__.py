@@ -14,7 +14,7 @@ from gposterior._forecasts.combiner import Combiner
 from gposterior._methods.regularizer import Regularizer
 from gposterior._models.problem import Problem
 from gposterior._nodes.nodes import Nodes
-from gposterior._posteriors.calibration.calibrate import calibrate
+from gposterior._posteriors.calibration.call import calibrate
 from gposterior._posteriors.calibration.result import Calibration
 from gposterior._posteriors.call import posterior
 from gposterior._posteriors.learner.learner import Learner

@@ -1,181 +1,145 @@
 """The largest rate whose intervals cover the loss's minimiser under the bootstrap.
 
-This is Syring and Martin's general posterior calibration. A bootstrap sample is a vector of counts
-on the rows, so its posterior is one more reweighting of the nodes.
+This is Syring and Martin's general posterior calibration. Coverage falls as the rate rises. A pilot
+on a few resamples gets near the rate at which it is the nominal one, steps of a fixed factor
+bracket that rate, and bisection narrows the bracket.
 """
 
 import math
-from collections.abc import Iterator
 from statistics import NormalDist
 
 import numpy as np
 
 from gposterior._core.diagnostics import diagnostic
-from gposterior._core.progress import report
-from gposterior._core.types import Array, VarNames, take
-from gposterior._models.variables import layout_of
-from gposterior._nodes.losses import NodeLosses
-from gposterior._nodes.targets import bootstrap_counts, counted
-from gposterior._posteriors.calibration.search import FURTHEST, Search
-from gposterior._posteriors.draws import plotted, quantiles, scalars_at
+from gposterior._core.types import VarNames
+from gposterior._posteriors.calibration.bootstrap import Bootstrap, Resampled
+from gposterior._posteriors.calibration.search import HIGHEST_RATE, LOWEST_RATE, ChosenRate, Search
 
-_PILOT = 60
-_STRIDE = 2**0.75
-_FEW = 8
-_ENOUGH = 100
-"""The effective size that tells on which side of an interval's end a point lies."""
-_BATCH_CELLS = 2**25
-_NODES_AT_ONCE = 2048
+_PILOT_RESAMPLES = 60
+_PILOT_FACTOR = 3
+_PILOT_TOLERANCE = 0.03
+"""How far the pilot's noisy coverage may fall short, before a rate counts as too high."""
+_STEP_FACTOR = 2**0.75
 _BISECTIONS = 4
+_MOST_RISES = 8
+"""Intervals that still cover after so many rates have shrunk to a point."""
+_LEAST_CHANGE = 0.01
+"""A posterior whose weights differ from the prior's by less, in all, is as good as the prior."""
+
+_ENOUGH_ESS = 100
+"""The effective size that tells on which side of an interval's end a point lies."""
+_WIDE_RUNG_SHARES = (3, 9)
+"""Of the budget, for a wider posterior that many resamples can use."""
+_FEWEST_FOR_WIDE_RUNG = 8
+_MOST_THIN_SHARE = 0.02
+"""Of the resamples, that may end with under a third of enough without a warning."""
 
 
 class Coverage:
     def __init__(self, search: Search, var_names: VarNames, prob: float, seeds: list[int]) -> None:
-        self.search, self.prob, self.seeds = search, prob, seeds
-        self.var_names = var_names or plotted(
-            search.on_nodes.nodes.values, layout_of(search.on_nodes.model)
-        )
-        self.scores: dict[float, float] = {}
-        self.thin: dict[float, float] = {}
-        self._estimate: dict[str, float] = {}
-        self._sharpest = 0.0
-        self._kept: tuple[NodeLosses, Array] | None = None
+        self._search = search
+        self._bootstrap = Bootstrap(search, var_names, prob)
+        self._prob = prob
+        self._seeds = seeds
+        self._coverages: dict[float, float] = {}
+        """By rate: the least among the parameters."""
+        self._thin_shares: dict[float, float] = {}
+        """By rate: the share of the resamples whose effective size stayed too small."""
 
-    def best(self) -> tuple[float, dict[float, float]]:
-        """The best rate, and the least coverage among the parameters at every rate tried."""
+    def best(self) -> ChosenRate:
         eta = self._pilot()
-        factor = _STRIDE if self._covers(eta) else 1 / _STRIDE
-        while self._covers(eta * factor) == (factor > 1):
+        is_rising = self._covers(eta)
+        factor = _STEP_FACTOR if is_rising else 1 / _STEP_FACTOR
+        while self._covers(eta * factor) == is_rising:
             eta *= factor
-            if not 1 / FURTHEST < eta < FURTHEST or self._is_hopeless(eta):
-                figures = {"coverage": self.scores[eta], "eta": eta, "prob": self.prob}
-                self.search.diagnostics.append(diagnostic("coverage_unreached", **figures))
-                return eta, self.scores
-        low, high = sorted((eta, eta * factor))
-        for _ in range(_BISECTIONS):
-            middle = math.sqrt(low * high)
-            low, high = (middle, high) if self._covers(middle) else (low, middle)
-        if (share := self.thin[low]) > 0.02:
-            self.search.diagnostics.append(diagnostic("thin_resamples", share=share))
-        return low, self.scores
+            if not LOWEST_RATE < eta < HIGHEST_RATE or self._is_at_limit(eta):
+                return self._unreached(eta)
 
-    def relative_error(self) -> float:
-        """Of the best rate: the binomial error of a coverage, over its slope in log η.
-
-        Normal intervals cover 2Φ(z √(η*/η)) - 1, whose slope at η* is -z φ(z).
-        """
-        if any(x.code == "coverage_unreached" for x in self.search.diagnostics):
-            return math.nan
-        z = NormalDist().inv_cdf((1 + self.prob) / 2)
-        binomial = math.sqrt(self.prob * (1 - self.prob) / len(self.seeds))
-        bracket = math.log(_STRIDE) / 2**_BISECTIONS
-        return math.hypot(binomial / (z * NormalDist().pdf(z)), bracket / math.sqrt(3))
+        eta = self._bisect(*sorted((eta, eta * factor)))
+        thin_share = self._thin_shares[eta]
+        if thin_share > _MOST_THIN_SHARE:
+            self._search.diagnostics.append(diagnostic("thin_resamples", share=thin_share))
+        error = eta * self._relative_error()
+        return ChosenRate(eta=eta, criterion=self._coverages, eta_error=error)
 
     def _pilot(self) -> float:
-        """A rate near the answer, from a few resamples.
-
-        At a rate that is far too high each would need rungs of its own. Without them its interval
-        shrinks to a point and misses, which is all that there is to know.
-        """
-
-        def is_high(eta: float) -> bool:
-            self._prepare(eta)
-            covered = self._judge(eta, self.seeds[:_PILOT])[0]
-            return bool(covered.mean(axis=0).min() < self.prob - 0.03)
-
+        """A rate near the answer, from a few resamples."""
         eta = 1.0
-        if is_high(eta):
-            while eta > 1 / FURTHEST and is_high(eta := eta / 3):
-                pass
+        if self._is_too_high(eta):
+            while eta > LOWEST_RATE:
+                eta /= _PILOT_FACTOR
+                if not self._is_too_high(eta):
+                    break
         else:
-            while eta < FURTHEST and not is_high(3 * eta):
-                eta *= 3
+            while eta < HIGHEST_RATE and not self._is_too_high(_PILOT_FACTOR * eta):
+                eta *= _PILOT_FACTOR
         return eta
 
-    def _covers(self, eta: float) -> bool:
-        search = self.search
-        self._prepare(eta)
-        covered, ess = self._judge(eta, self.seeds)
-        for share in (3, 9, None) if search.ladder else ():
-            thin = np.flatnonzero(ess < _ENOUGH)
-            if not thin.size or (share and thin.size < _FEW):
-                continue
-            if share:  # One wide rung serves many resamples for less than a rung each.
-                search.cover([search.at(eta / 3)], share=share)
+    def _is_too_high(self, eta: float) -> bool:
+        """At a rate that is far too high each resample would need rungs of its own. Without them
+        its interval shrinks to a point and misses, which is all that the pilot needs to know."""
+        self._bootstrap.prepare(eta)
+        resampled = self._bootstrap.resample(eta, self._seeds[:_PILOT_RESAMPLES])
+        return resampled.least_coverage < self._prob - _PILOT_TOLERANCE
+
+    def _bisect(self, low: float, high: float) -> float:
+        """The highest rate that is seen to cover, where `low` does and `high` does not."""
+        for _ in range(_BISECTIONS):
+            middle = math.sqrt(low * high)
+            if self._covers(middle):
+                low = middle
             else:
-                search.cover_resamples(eta, [self.seeds[b] for b in thin], 1.5 * _ENOUGH)
-            covered, ess = self._judge(eta, self.seeds)
-        self.thin[eta] = float(np.mean(ess < _ENOUGH / 3))
-        self.scores[eta] = float(covered.mean(axis=0).min())
-        return self.scores[eta] >= self.prob
+                high = middle
+        return low
 
-    def _is_hopeless(self, eta: float) -> bool:
+    def _covers(self, eta: float) -> bool:
+        """Measure the coverage at this rate, and note it."""
+        self._bootstrap.prepare(eta)
+        resampled = self._bootstrap.resample(eta, self._seeds)
+        if self._search.ladder:
+            resampled = self._with_more_nodes(eta, resampled)
+        self._thin_shares[eta] = float(np.mean(resampled.ess < _ENOUGH_ESS / 3))
+        self._coverages[eta] = resampled.least_coverage
+        return self._coverages[eta] >= self._prob
+
+    def _with_more_nodes(self, eta: float, resampled: Resampled) -> Resampled:
+        """Add nodes for the resamples whose effective size is too small, and measure again."""
+        search = self._search
+        # One wide rung serves many resamples for less than a rung each.
+        for share in _WIDE_RUNG_SHARES:
+            if np.count_nonzero(resampled.ess < _ENOUGH_ESS) >= _FEWEST_FOR_WIDE_RUNG:
+                search.cover([search.at(eta / 3)], share=share)
+                resampled = self._bootstrap.resample(eta, self._seeds)
+        thin_seeds = [self._seeds[k] for k in np.flatnonzero(resampled.ess < _ENOUGH_ESS)]
+        if not thin_seeds:
+            return resampled
+        search.cover_resamples(eta, thin_seeds, 1.5 * _ENOUGH_ESS)
+        return self._bootstrap.resample(eta, self._seeds)
+
+    def _is_at_limit(self, eta: float) -> bool:
         """The posterior is the prior, or has shrunk to a point, and further rates are alike."""
-        on_nodes = self.search.on_nodes
-        log_weights = on_nodes.terminal(self.search.at(eta)).log_weights()
-        change = abs(np.exp(log_weights) - np.exp(on_nodes.nodes.log_mass)).sum()
-        return bool(change < 0.01) if self.scores[eta] < self.prob else len(self.scores) > 8
+        if self._coverages[eta] >= self._prob:
+            return len(self._coverages) > _MOST_RISES
+        weights = np.exp(self._search.log_weights(self._search.at(eta)))
+        prior = np.exp(self._search.on_nodes.nodes.log_mass)
+        return bool(abs(weights - prior).sum() < _LEAST_CHANGE)
 
-    def _prepare(self, eta: float) -> None:
-        """Cover the rate. Find the loss's minimiser as the centre of a sharper posterior."""
-        search = self.search
-        # Resamples scatter about as widely as the posterior, so a third of the rate covers most.
-        search.cover([search.at(eta), search.at(eta / 3)])
-        beta = search.on_nodes.terminal(search.at(eta)).inverse_temperature()
-        if 8 * beta > self._sharpest:
-            self._sharpest = 32 * beta
-            search.cover([sharp := search.tempered(self._sharpest)])
-            weights = np.exp(search.on_nodes.terminal(sharp).log_weights())
-            live = np.flatnonzero(weights > 1e-12)
-            self._estimate = {
-                label: quantiles(x, weights[live], [0.5], smooth=False)[0]
-                for label, x in self._scalars(live).items()
-            }
-
-    def _scalars(self, nodes: Array | slice) -> dict[str, Array]:
-        on_nodes = self.search.on_nodes
-        return scalars_at(on_nodes.model, take(on_nodes.nodes.values, nodes), self.var_names)
-
-    def _judge(self, eta: float, seeds: list[int]) -> tuple[Array, Array]:
-        """For each resample: which intervals cover the estimate, and the effective size."""
-        on_nodes, tail = self.search.on_nodes, (1 - self.prob) / 2
-        found = self._scalars(slice(None))
-        sides = np.array(
-            [[x < self._estimate[k], x > self._estimate[k]] for k, x in found.items()], float
+    def _unreached(self, eta: float) -> ChosenRate:
+        self._search.diagnostics.append(
+            diagnostic(
+                "coverage_unreached", coverage=self._coverages[eta], eta=eta, prob=self._prob
+            )
         )
-        player, covered, ess = on_nodes.player(self.search.at(eta)), [], []
-        player.rounds = on_nodes.model.rounds
-        for totals in self._totals(seeds):
-            player.retotal(totals)
-            weights = player.weigh()
-            weights = np.where(weights > 1e-100, weights, 0) / weights.sum()
-            covered.append((sides @ weights).max(axis=1) <= 1 - tail)
-            ess.append(1 / (weights @ weights))
-            report(f"Coverage at η = {eta:.3g}", len(ess) / len(seeds))
-        return np.array(covered), np.array(ess)
+        return ChosenRate(eta=eta, criterion=self._coverages)
 
-    def _totals(self, seeds: list[int]) -> Iterator[Array]:
-        on_nodes = self.search.on_nodes
-        if self._kept and self._kept[0] is on_nodes and len(self._kept[1]) == len(seeds):
-            yield from self._kept[1]
-            return
-        self._kept, rounds = None, on_nodes.model.rounds
-        step = max(_BATCH_CELLS // max(len(on_nodes.nodes), rounds), 1)
-        for first in range(0, len(seeds), step):
-            counts = [
-                bootstrap_counts(seed, on_nodes.model) for seed in seeds[first : first + step]
-            ]
-            totals = self._counted(np.array(counts, float))
-            self._kept = on_nodes, totals
-            yield from totals
+    def _relative_error(self) -> float:
+        """Of the best rate: the binomial error of a coverage, over its slope in log η.
 
-    def _counted(self, counts: Array) -> Array:
-        """A few nodes at a time, so that blocks are tall and their products run at full speed."""
-        on_nodes, loss_range = self.search.on_nodes, self.search.at(1).loss_range
-        totals = np.zeros((len(counts), len(on_nodes.nodes)))
-        for first in range(0, len(on_nodes.nodes), _NODES_AT_ONCE):
-            nodes, start = slice(first, first + _NODES_AT_ONCE), 0
-            for block in on_nodes.model.blocks(take(on_nodes.nodes.values, nodes)):
-                rows = slice(start, start := start + len(block.losses))
-                totals[:, nodes] += counted(counts[:, rows], block.losses_on(loss_range))
-        return totals
+        Normal intervals cover 2Φ(z √(η*/η)) - 1, whose slope at η* is -z φ(z). The width of the
+        last bracket adds a little.
+        """
+        z = NormalDist().inv_cdf((1 + self._prob) / 2)
+        slope = z * NormalDist().pdf(z)
+        binomial_error = math.sqrt(self._prob * (1 - self._prob) / len(self._seeds))
+        bracket = math.log(_STEP_FACTOR) / 2**_BISECTIONS
+        return math.hypot(binomial_error / slope, bracket / math.sqrt(3))

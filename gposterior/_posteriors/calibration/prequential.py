@@ -1,103 +1,155 @@
-"""The rate that predicts best one step ahead: by expected loss (SafeBayes), or by log score."""
+"""The rate that predicts best one step ahead: by expected loss (SafeBayes), or by log score.
+
+The method plays all the rounds at each rate of a grid. The grid is widened until its best rate lies
+inside it, and refined around that rate. A parabola through the best three gives the last to try.
+"""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from gposterior._core.diagnostics import diagnostic
-from gposterior._posteriors.calibration.search import FURTHEST, Search
+from gposterior._posteriors.calibration.search import HIGHEST_RATE, LOWEST_RATE, ChosenRate, Search
 from gposterior._posteriors.runs.history import Record, record
 from gposterior._posteriors.runs.reliability import least_round_ess
 
 _FIRST_RATES = (0.125, 0.25, 0.5, 1.0, 2.0)
+_REFINEMENTS = tuple(2 ** (k / 3) for k in (-2, -1, 1, 2))
+"""Factors on the best rate, which fill the gaps to its neighbours."""
+_LEAST_GAIN = 0.01
+"""That is worth a wider grid, as a share of the typical spread of one round's loss."""
+_ROUNDING = 1e-9
+_MOST_NOISE = 0.15
+"""The Monte Carlo error of a round's expected loss, over its excess above the least loss."""
 
 
 class Prequential:
     def __init__(self, search: Search, by: str) -> None:
-        self.search, self.by = search, by
-        self.records: dict[float, Record] = {}
-        self.skipped = self.undefined = 0
+        self._search = search
+        self._by = by
+        self._records: dict[float, Record] = {}
+        """By rate, in rising order."""
+        # The criterion leaves out both kinds of first rounds, at every rate alike.
+        self._noisy_rounds = 0
+        self._improper_rounds = 0
 
-    def best(self) -> tuple[float, dict[float, float]]:
-        """The best rate, and the criterion at every rate tried."""
-        self._try(*_FIRST_RATES)
+    def best(self) -> ChosenRate:
+        self._try(_FIRST_RATES)
         if self._widen():
-            self._try(*(self._leader() * 2 ** (k / 3) for k in (-2, -1, 1, 2)))
+            best_rate = self._best_rate()
+            self._try([best_rate * factor for factor in _REFINEMENTS])
             self._try_vertex()
         self._diagnose()
-        sign = -1 if self.by == "log_score" else 1
-        return self._leader(), {eta: sign * self._cost(eta) for eta in self.records}
+        sign = -1 if self._by == "log_score" else 1
+        criterion = {eta: sign * self._cost(eta) for eta in self._records}
+        return ChosenRate(eta=self._best_rate(), criterion=criterion)
 
-    def _try(self, *rates: float, cover: bool = True) -> None:
-        search, before = self.search, self.search.on_nodes
+    def _try(self, rates: Sequence[float], *, cover: bool = True) -> None:
+        search = self._search
+        before = search.on_nodes
         if cover:
             search.cover(map(search.at, rates), online=True)
-        # Rates are compared on the same nodes, whose errors then cancel.
-        due = sorted({*rates, *(self.records if search.on_nodes is not before else ())})
-        records = record(search.on_nodes, [search.at(eta) for eta in due], search.at(1).loss)
-        self.records = dict(sorted((self.records | dict(zip(due, records, strict=True))).items()))
+        if search.on_nodes is not before:
+            # Rates are compared on the same nodes, whose errors then cancel.
+            rates = [*rates, *self._records]
+        rates = sorted(set(rates))
+        records = record(search.on_nodes, [search.at(eta) for eta in rates], search.loss)
+        self._records.update(zip(rates, records, strict=True))
+        self._records = dict(sorted(self._records.items()))
+
         nodes = search.on_nodes.nodes
-        if not nodes.has_scale:  # The first posteriors are improper.
-            self.undefined = 1 + max(nodes.no_floor(search.at(eta).key) for eta in self.records)
-        if self.by == "safebayes":
-            self.skipped = max(map(_wild_rounds, self.records.values()))
+        if not nodes.has_scale:  # The prior is flat, so the first posteriors are improper.
+            last_improper = max(nodes.no_floor(search.at(eta).key) for eta in self._records)
+            self._improper_rounds = 1 + last_improper
+        if self._by == "safebayes":
+            self._noisy_rounds = max(map(_noisy_rounds, self._records.values()))
 
     def _cost(self, eta: float) -> float:
-        kept, first = self.records[eta], max(self.skipped, self.undefined)
-        return float((-kept.log_scores if self.by == "log_score" else kept.losses)[first:].sum())
+        """The criterion, with the sign that makes less better."""
+        played = self._records[eta]
+        costs = -played.log_scores if self._by == "log_score" else played.losses
+        first = max(self._noisy_rounds, self._improper_rounds)
+        return float(costs[first:].sum())
 
-    def _leader(self) -> float:
-        return min(self.records, key=lambda eta: (self._cost(eta), abs(math.log(eta))))
+    def _best_rate(self) -> float:
+        """A tie goes to the rate that is nearest 1."""
+        return min(self._records, key=lambda eta: (self._cost(eta), abs(math.log(eta))))
 
     def _widen(self) -> bool:
         """Go on while the best rate is at an edge. False if no best rate was found inside."""
-        costs, found, last_gain = list(map(self._cost, self.records)), self.search.diagnostics, 0.0
+        costs = [self._cost(eta) for eta in self._records]
         if min(costs) == max(costs):
-            found.append(diagnostic("flat_criterion"))
+            self._search.diagnostics.append(diagnostic("flat_criterion"))
             return False
+        last_gain = 0.0
         while True:
-            rates = list(self.records)
-            edge, neighbour = min(rates[:2], rates[:-3:-1], key=lambda end: self._cost(end[0]))
-            if self._cost(edge) > self._cost(self._leader()):
+            edge, neighbour = self._better_edge()
+            if self._cost(edge) > self._cost(self._best_rate()):
                 return True
-            gain, kept = self._cost(neighbour) - self._cost(edge), self.records[edge]
-            typical = max(np.median(np.sqrt(kept.variances)), np.median(abs(np.diff(kept.losses))))
-            if gain <= min(last_gain, 0.01 * typical + 1e-9) or not 1 / FURTHEST < edge < FURTHEST:
-                limit = "a point estimate" if edge > neighbour else "the prior"
-                found.append(diagnostic("edge_rate", eta=edge, limit=limit))
+            is_rising = edge > neighbour
+            gain = self._cost(neighbour) - self._cost(edge)
+            has_levelled_off = gain <= min(last_gain, _negligible_gain(self._records[edge]))
+            if has_levelled_off or not LOWEST_RATE < edge < HIGHEST_RATE:
+                limit = "a point estimate" if is_rising else "the prior"
+                self._search.diagnostics.append(diagnostic("edge_rate", eta=edge, limit=limit))
                 return False
-            factor, last_gain = 2.0 if edge > neighbour else 0.5, gain
-            self._try(edge * factor, edge * factor**2)
+            last_gain = gain
+            factor = 2.0 if is_rising else 0.5
+            self._try([edge * factor, edge * factor**2])
+
+    def _better_edge(self) -> tuple[float, float]:
+        """The lowest rate or the highest, whichever costs less, and the rate next to it."""
+        rates = list(self._records)
+        if self._cost(rates[-1]) < self._cost(rates[0]):
+            return rates[-1], rates[-2]
+        return rates[0], rates[1]
 
     def _try_vertex(self) -> None:
-        rates = list(self.records)
-        at = rates.index(self._leader())
-        around = rates[max(at - 1, 0) : at + 2]
+        """Of the parabola in log η through the best rate and its two neighbours."""
+        rates = list(self._records)
+        best = rates.index(self._best_rate())
+        around = rates[max(best - 1, 0) : best + 2]
         costs = [self._cost(eta) for eta in around]
-        if len(around) == 3 and np.isfinite(costs).all():
-            bend, slope, _ = np.polyfit(np.log(around), costs, 2)
-            if bend > 0:
-                self._try(
-                    float(np.clip(math.exp(-slope / (2 * bend)), around[0], around[2])), cover=False
-                )
+        if len(around) < 3 or not np.isfinite(costs).all():
+            return
+        curvature, slope, _ = np.polyfit(np.log(around), costs, 2)
+        if curvature > 0:
+            vertex = math.exp(-slope / (2 * curvature))
+            # The nodes that cover its neighbours cover it, too.
+            self._try([float(np.clip(vertex, around[0], around[2]))], cover=False)
 
     def _diagnose(self) -> None:
-        on_nodes, found = self.search.on_nodes, self.search.diagnostics
-        if not math.isfinite(self._cost(self._leader())):
-            raise ValueError(f"The {self.by} criterion is infinite at every rate. Set loss_range.")
-        if self.skipped > max(self.undefined, 1):
-            found.append(diagnostic("skipped_rounds", rounds=self.skipped))
-        least = least_round_ess(on_nodes.nodes, on_nodes.finite)
-        if thin := [
+        if not math.isfinite(self._cost(self._best_rate())):
+            raise ValueError(f"The {self._by} criterion is infinite at every rate. Set loss_range.")
+        diagnostics = self._search.diagnostics
+        if self._noisy_rounds > max(self._improper_rounds, 1):
+            diagnostics.append(diagnostic("skipped_rounds", rounds=self._noisy_rounds))
+        on_nodes = self._search.on_nodes
+        least_ess = least_round_ess(on_nodes.nodes, on_nodes.finite)
+        thin_rates = [
             eta
-            for eta, kept in self.records.items()
-            if kept.ess[self.undefined :].min(initial=np.inf) < least
-        ]:
-            found.append(diagnostic("thin_rates", rates=len(thin), eta=thin[0]))
+            for eta, played in self._records.items()
+            if played.ess[self._improper_rounds :].min(initial=np.inf) < least_ess
+        ]
+        if thin_rates:
+            diagnostics.append(diagnostic("thin_rates", rates=len(thin_rates), eta=thin_rates[0]))
 
 
-def _wild_rounds(kept: Record) -> int:
-    """How many rounds pass before the expected loss stops being ruled by its Monte Carlo error."""
-    half, noise = len(kept.losses) // 2, np.hypot.reduce(kept.deviations, axis=1, initial=0)
-    wild = (noise > 0.15 * kept.excess) & (noise > np.median(np.sqrt(kept.variances)))
-    return int(np.flatnonzero(wild[:half] | np.isinf(kept.losses[:half])).max(initial=-1)) + 1
+def _negligible_gain(played: Record) -> float:
+    spread_over_nodes = np.median(np.sqrt(played.variances))
+    spread_over_rounds = np.median(abs(np.diff(played.losses)))
+    return _LEAST_GAIN * max(spread_over_nodes, spread_over_rounds) + _ROUNDING
+
+
+def _noisy_rounds(played: Record) -> int:
+    """How many rounds pass before the expected loss stops being ruled by its Monte Carlo error.
+
+    They are never more than half of all the rounds.
+    """
+    noise = np.hypot.reduce(played.deviations, axis=1, initial=0)
+    typical_sd = np.median(np.sqrt(played.variances))
+    is_noisy = (noise > _MOST_NOISE * played.excess) & (noise > typical_sd)
+    half = len(played.losses) // 2
+    unusable = np.flatnonzero(is_noisy[:half] | np.isinf(played.losses[:half]))
+    return int(unusable.max(initial=-1)) + 1

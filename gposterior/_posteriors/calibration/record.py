@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -11,30 +10,24 @@ from gposterior._core.diagnostics import Diagnostic
 from gposterior._core.types import VarNames
 from gposterior._files.registry import stored
 from gposterior._posteriors.record import PosteriorData
-from gposterior._posteriors.reliability import of_posterior
-from gposterior._posteriors.tables import summary
 
 
 @stored("calibration")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CalibrationData:
     by: str
+    """The name of the criterion."""
     criterion: pd.Series
+    """Its value at each rate that was tried, in rising order of the rates."""
     posteriors: dict[float, PosteriorData]
+    """At each of those rates."""
     eta: float
-    var_names: Any
+    var_names: VarNames
     prob: float
     diagnostics: Sequence[Diagnostic]
+    """Of the search. The posteriors have their own."""
     eta_error: float = math.nan
 
-
-def of_calibration(data: CalibrationData) -> list[Diagnostic]:
-    return [*data.diagnostics, *of_posterior(data.posteriors[data.eta])]
-
-
-def intervals_by_rate(data: CalibrationData, var_names: VarNames) -> pd.DataFrame:
-    rows = {
-        eta: summary(data.posteriors[eta], var_names, data.prob)[["mean", "lower", "upper"]].stack()
-        for eta in data.criterion.index
-    }
-    return pd.DataFrame(rows).T
+    @property
+    def chosen(self) -> PosteriorData:
+        return self.posteriors[self.eta]

@@ -1,6 +1,8 @@
-import math
+"""The public `calibrate`."""
+
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from gposterior._core import arguments
@@ -11,17 +13,21 @@ from gposterior._core.progress import long_call
 from gposterior._core.types import RangeArgument, Seed, VarNames, take
 from gposterior._fits.clusters import read_clusters
 from gposterior._methods.strategy import WITH_RATES, Method, Strategy
+from gposterior._models.evaluator import Evaluator
 from gposterior._models.problem import as_model
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors import build
 from gposterior._posteriors.calibration import sandwich
 from gposterior._posteriors.calibration.coverage import Coverage
 from gposterior._posteriors.calibration.prequential import Prequential
-from gposterior._posteriors.calibration.record import CalibrationData, of_calibration
+from gposterior._posteriors.calibration.record import CalibrationData
+from gposterior._posteriors.calibration.reliability import of_calibration
 from gposterior._posteriors.calibration.result import Calibration
-from gposterior._posteriors.calibration.search import Search
+from gposterior._posteriors.calibration.search import ChosenRate, Search
 from gposterior._posteriors.draws import scalars_at
+from gposterior._posteriors.record import PosteriorData
 
+_FEWEST_RESAMPLES = 20
 _MOST_RESAMPLES = 100_000
 
 
@@ -67,8 +73,43 @@ def calibrate(
         >>> print(calibration.eta == calibration.table["criterion"].idxmax())
         True
     """
-    strategy, model = Strategy.of(method, None, loss_range), as_model(problem)
+    strategy = Strategy.of(method, None, loss_range)
+    model = as_model(problem)
     arguments.probability(prob, "prob")
+    _require_suitable(by, strategy, model, has_clusters=cluster is not None)
+    clusters = None if cluster is None else read_clusters(cluster, model.rows).numbers
+    rng = arguments.generator(random_seed)
+
+    with long_call(progressbar):
+        search = Search(model, strategy, unwrapped(nodes), rng, as_executor(executor))
+        first_nodes = search.on_nodes.nodes
+        if var_names and first_nodes.provenance.kind != "experts":
+            # A wrong name fails before the long work.
+            scalars_at(model, take(first_nodes.values, [0]), var_names)
+        if by == "coverage":
+            chosen = Coverage(search, var_names, prob, _seeds(resamples, rng)).best()
+        elif by == "sandwich":
+            chosen = sandwich.best(search, clusters)
+        else:
+            chosen = Prequential(search, by).best()
+        posteriors = _posteriors(search, chosen)
+
+    data = CalibrationData(
+        by=by,
+        criterion=pd.Series(chosen.criterion).sort_index().rename_axis("eta"),
+        posteriors=posteriors,
+        eta=chosen.eta,
+        var_names=var_names,
+        prob=prob,
+        diagnostics=search.diagnostics,
+        eta_error=chosen.eta_error,
+    )
+    warn(of_calibration(data), f"{strategy.name} by {by}")
+    return Calibration(data)
+
+
+def _require_suitable(by: str, strategy: Strategy, model: Evaluator, *, has_clusters: bool) -> None:
+    """Refuse a criterion that does not apply to this method and problem."""
     if by not in ("safebayes", "log_score", "coverage", "sandwich"):
         raise ValueError(
             f"by must be 'safebayes', 'log_score', 'coverage' or 'sandwich', not {by!r}."
@@ -84,39 +125,28 @@ def calibrate(
     if model.rounds < 2:
         raise ValueError(f"calibrate needs two rounds or more, and there are {model.rounds}.")
 
-    if cluster is not None and by != "sandwich":
+    if has_clusters and by != "sandwich":
         raise ValueError(f"cluster applies to by='sandwich', not to by={by!r}.")
     if by == "sandwich" and strategy.method not in ("bayes", "hedge", "adahedge"):
         raise ValueError(
             f"by='sandwich' is for exponential weights. For {strategy.name}, use by='coverage'."
         )
-    clusters = None if cluster is None else read_clusters(cluster, model.rows).numbers
 
-    rng = arguments.generator(random_seed)
-    with long_call(progressbar):
-        search = Search(model, strategy, unwrapped(nodes), rng, as_executor(executor))
-        if var_names and search.on_nodes.nodes.provenance.kind != "experts":
-            # A wrong name fails before the long work.
-            scalars_at(model, take(search.on_nodes.nodes.values, [0]), var_names)
-        error = math.nan
-        if by == "coverage":
-            size = arguments.whole_number(resamples, "resamples", 20, _MOST_RESAMPLES)
-            coverage = Coverage(search, var_names, prob, rng.integers(2**62, size=size).tolist())
-            eta, scores = coverage.best()
-            error = eta * coverage.relative_error()
-        elif by == "sandwich":
-            eta, scores = sandwich.best(search, clusters)
+
+def _seeds(resamples: int, rng: np.random.Generator) -> list[int]:
+    """One for each bootstrap sample."""
+    size = arguments.whole_number(resamples, "resamples", _FEWEST_RESAMPLES, _MOST_RESAMPLES)
+    return rng.integers(2**62, size=size).tolist()
+
+
+def _posteriors(search: Search, chosen: ChosenRate) -> dict[float, PosteriorData]:
+    """The whole posterior at the chosen rate. The others are only for tables and plots."""
+    posteriors = {}
+    for eta in chosen.criterion:
+        strategy = search.at(eta)
+        player = search.on_nodes.terminal(strategy)
+        if eta == chosen.eta:
+            posteriors[eta] = build.posterior_of(search.on_nodes, strategy, player)
         else:
-            eta, scores = Prequential(search, by).best()
-        on_nodes = search.on_nodes
-        posteriors = {
-            x: (build.posterior_of if x == eta else build.weights_of)(
-                on_nodes, search.at(x), on_nodes.terminal(search.at(x))
-            )
-            for x in scores
-        }
-    criterion = pd.Series(scores).sort_index().rename_axis("eta")
-    found = search.diagnostics
-    data = CalibrationData(by, criterion, posteriors, eta, var_names, prob, found, error)
-    warn(of_calibration(data), f"{strategy.name} by {by}")
-    return Calibration(data)
+            posteriors[eta] = build.weights_of(search.on_nodes, strategy, player)
+    return posteriors
