@@ -1,3 +1,5 @@
+"""The public `Learner`."""
+
 import threading
 from typing import Any
 
@@ -15,11 +17,9 @@ from gposterior._methods.strategy import Method, Strategy
 from gposterior._models.problem import as_model, is_continuous
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.nodes import unwrapped
-from gposterior._nodes.robust import on_natural_range
-from gposterior._posteriors.learner import saving
+from gposterior._posteriors.learner import robust, saving
 from gposterior._posteriors.learner.experts import Experts, read_experts
 from gposterior._posteriors.learner.stream import Stream
-from gposterior._posteriors.reliability import of_posterior
 from gposterior._posteriors.result import Posterior
 
 
@@ -58,36 +58,29 @@ class Learner:
         random_seed: Seed = None,
         progressbar: bool = True,
     ) -> None:
-        strategy, rng = (
-            Strategy.of(method, eta, loss_range, robustness),
-            child(generator(random_seed)),
-        )
+        strategy = Strategy.of(method, eta, loss_range, robustness)
+        rng = child(generator(random_seed))
         model = as_model(experts) if is_continuous(experts) else None
-        if strategy.robustness and not model:
-            raise TypeError("robustness needs a PyMC or Bambi model, not a list of experts.")
-        if model and strategy.robustness:
-            strategy = on_natural_range([model], strategy)
-            if strategy.method == "bayes" and strategy.eta is None:
-                raise ValueError(
-                    "With robustness the rate of bayes needs hindsight, which a Learner lacks. "
-                    "Give eta, such as that of gpo.posterior(model, robustness=...) on past data."
-                )
+        strategy = robust.vetted(strategy, model)
         if strategy.auto_range:
             raise ValueError(
                 "loss_range='auto' needs hindsight, which a Learner lacks. Give (low, high)."
             )
-        self._progressbar, self._lock = progressbar, threading.RLock()
+        self._progressbar = progressbar
+        self._lock = threading.RLock()
         # A state is never changed. An update makes a new one, and one assignment brings it in.
         self._state: Experts | Stream
         if model is None:
-            self._state = Experts.start(strategy, *read_experts(unwrapped(experts)))
+            nodes, labels = read_experts(unwrapped(experts))
+            self._state = Experts.start(strategy, nodes, labels)
             return
         with long_call(progressbar):
             model.rows.require_order("A Learner")
             require_proper(model, "A Learner")
-            self._state = Stream(model, strategy, rng)
+            self._state = robust.stream_class(strategy)(model, strategy, rng)
 
     def __getstate__(self) -> dict[str, Any]:
+        """A lock cannot be pickled, and a copy needs one of its own."""
         return {"_state": self._state, "_progressbar": self._progressbar}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -108,8 +101,7 @@ class Learner:
         """The posterior now. Later rounds do not change it."""
         state = self._state
         data = state.posterior()
-        found = state.diagnostics(data) if isinstance(state, Stream) else of_posterior(data)
-        warn(found, state.strategy.name)
+        warn(state.diagnostics(data), state.strategy.name)
         return Posterior(data)
 
     def update(self, losses: Any) -> Any:
@@ -150,7 +142,8 @@ class Learner:
         archive.write(path, "Learner", saving.pack(self._state))
 
     def __repr__(self) -> str:
-        name, nodes = self._state.strategy.name, len(self._state.nodes)
+        name = self._state.strategy.name
+        nodes = len(self._state.nodes)
         return f"Learner({name!r}, nodes={nodes:,}, rounds={self.rounds:,})"
 
 
