@@ -25,8 +25,8 @@ from gposterior._posteriors.runs.result import Run
 from gposterior._posteriors.runs.run import run
 from gposterior._report.call import report
 from gposterior._report.result import Report
-from gposterior._selection.select import select
-from gposterior._selection.selection import Selection
+from gposterior._selection.call import select
+from gposterior._selection.result import Selection
 
 __all__ = [
     "Calibration",

@@ -1,7 +1,11 @@
-"""The classes that `select` is given, read one at a time and checked against each other."""
+"""The classes that `select` is given, read one at a time and checked against each other.
+
+A family is either *listed*, in a list or a dict, or given by a function of m = 1, 2, …. Such a
+function may be endless, so a class is read only when it is asked for.
+"""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,115 +21,153 @@ from gposterior._models.protocols import HasLikelihood
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.union import class_log_prior, class_weight
 
-_DEFAULT_CAP = 100
-_MOST_EXPERTS, _MOST_CELLS = 2_000_000, 100_000_000
+# Limits on a family that a function gives, unless the user sets max_classes.
+_MOST_CLASSES = 100
+_MOST_EXPERTS = 2_000_000
+_MOST_CELLS = 100_000_000
 
 
 class Family:
     def __init__(self, classes: Any, class_prior: Any, max_classes: int | None) -> None:
-        self._make: Callable[[int], Any]
-        self._all_labels: list[Any] | None = None
+        self._problem_at: Callable[[int], object]
+        """What the user gave as class m."""
+        self._listed_labels: list[Hashable] | None = None
         if callable(classes):
-            self._make = classes
-        elif isinstance(classes, Collection) and not isinstance(classes, str | pd.DataFrame):
-            arguments.whole_number(len(classes), "The number of classes", 0, arguments.MAX_CLASSES)
-            listed = dict(classes if isinstance(classes, Mapping) else enumerate(classes, 1))
-            labels = self._all_labels = list(listed)
-            self._make = lambda m: listed[labels[m - 1]]
+            self._problem_at = classes
         else:
-            raise TypeError(
-                f"classes must be a list, a dict or a function of m = 1, 2, …, "
-                f"not {type(classes).__name__}."
-            )
+            by_label = _by_label(classes)
+            problems = list(by_label.values())
+            self._problem_at = lambda m: problems[m - 1]
+            self._listed_labels = list(by_label)
         if max_classes is not None:
             arguments.whole_number(max_classes, "max_classes", most=arguments.MAX_CLASSES)
-        self._capped = max_classes is not None
-        self._cap = max_classes or (
-            _DEFAULT_CAP if self._all_labels is None else arguments.MAX_CLASSES
-        )
-        self._weight, self._own_weights = (
-            class_weight(class_prior, self._all_labels),
-            class_prior is not None,
-        )
+        self._max_classes = max_classes
+        self._weight = class_weight(class_prior, self._listed_labels)
+        self.has_default_prior = class_prior is None
         self.models: list[Evaluator] = []
-        self.ended, self._experts = False, 0
+        """The classes that have been visited."""
+        self.ended = False
+        """Whether those are known to be all."""
+        self._experts = 0
+        """In all the tables among them."""
 
     @property
     def is_listed(self) -> bool:
-        return self._all_labels is not None
+        return self._listed_labels is not None
 
     @property
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Hashable]:
         return [model.class_label[0] for model in self.models]
 
     def log_prior(self) -> Array:
+        """Normalised over the classes that have been visited."""
         return class_log_prior(self._weight, len(self.models))
 
     def unvisited(self) -> float:
+        """The prior mass of the other classes, or NaN if it cannot be known."""
         visited = len(self.models)
-        if self._all_labels is not None:
-            return float(
-                np.exp(class_log_prior(self._weight, len(self._all_labels))[visited:]).sum()
-            )
-        if self.ended or self._own_weights:
-            return 0.0 if self.ended else math.nan
+        if self._listed_labels is not None:
+            prior = np.exp(class_log_prior(self._weight, len(self._listed_labels)))
+            return float(prior[visited:].sum())
+        if self.ended:
+            return 0.0
+        if not self.has_default_prior:
+            return math.nan
+        # The tail of Σ 1/m² is the trigamma function, and the whole sum is π²/6.
         return float(polygamma(1, visited + 1)) / (math.pi**2 / 6)
 
     def extend(self, until: float) -> bool:
         """Read classes until there are so many, or no more may be read. False if none was."""
         before = len(self.models)
-        while len(self.models) < min(until, self._cap) and not self.ended and not self._too_large():
-            self._read(len(self.models) + 1)
+        while len(self.models) < until and not self.ended and not self._is_at_limit():
+            self._read_next()
         if not self.models:
             raise ValueError("The family is empty: there is no class 1.")
         return len(self.models) > before
 
-    def _too_large(self) -> bool:
-        """Ever finer grids never lose their weight, so an endless family of them must be cut."""
-        cells = self._experts * self.models[0].rounds if self._experts else 0
-        return not (self.is_listed or self._capped) and (
-            self._experts > _MOST_EXPERTS or cells > _MOST_CELLS
-        )
+    def _is_at_limit(self) -> bool:
+        if self._max_classes is not None:
+            return len(self.models) >= self._max_classes
+        if self.is_listed or not self.models:
+            return False
+        # Ever finer grids never lose their weight, so an endless family of them must be cut.
+        cells = self._experts * self.models[0].rounds
+        is_too_large = self._experts > _MOST_EXPERTS or cells > _MOST_CELLS
+        return is_too_large or len(self.models) >= _MOST_CLASSES
 
-    def _read(self, m: int) -> None:
-        if self._all_labels is not None and m > len(self._all_labels):
+    def _read_next(self) -> None:
+        m = len(self.models) + 1
+        labels = self._listed_labels
+        if labels is not None and m > len(labels):
             self.ended = True
             return
-        label = self._all_labels[m - 1] if self._all_labels else m
+        label = m if labels is None else labels[m - 1]
         with naming_class(label):
-            problem = self._make(m)
+            problem = self._problem_at(m)
             if problem is None and not self.is_listed:
                 self.ended = True
                 return
             model = as_model(problem).as_class(label)
             require_proper(model, "The evidence")
-            self._require_same_data(model)
-        if not model.prior:
-            self._experts += len(model.experts if model.experts is not None else ())
+            _require_same_rounds(model, self.models)
+            _require_same_observations(model, self.models)
+        if not model.prior and model.experts is not None:
+            self._experts += len(model.experts)
             arguments.node_count(self._experts, 1, "The union")
         self.models.append(model)
-        self.ended = self._all_labels is not None and m == len(self._all_labels)
+        self.ended = labels is not None and m == len(labels)
 
-    def _require_same_data(self, model: Evaluator) -> None:
-        if self.models and model.rounds != (first := self.models[0]).rounds:
+
+def _by_label(classes: object) -> dict[Hashable, object]:
+    """Those of a list are labelled 1, 2, …."""
+    if not isinstance(classes, Collection) or isinstance(classes, str | pd.DataFrame):
+        raise TypeError(
+            f"classes must be a list, a dict or a function of m = 1, 2, …, "
+            f"not {type(classes).__name__}."
+        )
+    arguments.whole_number(len(classes), "The number of classes", 0, arguments.MAX_CLASSES)
+    if isinstance(classes, Mapping):
+        return dict(classes)
+    return dict(enumerate(classes, 1))
+
+
+def _require_same_rounds(model: Evaluator, earlier: list[Evaluator]) -> None:
+    if earlier and model.rounds != earlier[0].rounds:
+        first = earlier[0]
+        raise ValueError(
+            f"it has {model.rounds:,} rounds, and class {first.class_label[0]!r} has "
+            f"{first.rounds:,}. All classes must be judged on the same rows."
+        )
+
+
+def _require_same_observations(model: Evaluator, earlier: list[Evaluator]) -> None:
+    """As the first of the earlier classes that tells its observations."""
+    ours = _observations(model)
+    if ours is None:
+        return
+    for other in earlier:
+        theirs = _observations(other)
+        if theirs is None:
+            continue
+        if not _are_close(ours, theirs):
             raise ValueError(
-                f"it has {model.rounds:,} rounds, and class {first.class_label[0]!r} has "
-                f"{first.rounds:,}. All classes must be judged on the same rows."
+                f"its observations differ from those of class {other.class_label[0]!r}. "
+                "All classes must predict the same data, in the same order and units."
             )
-        models = (x for x in self.models if _observations(x) is not None)
-        if (ours := _observations(model)) is not None and (first_model := next(models, None)):
-            theirs = _observations(first_model)
-            assert theirs is not None
-            if ours.shape != theirs.shape or not np.allclose(ours, theirs, 1e-6, 0, equal_nan=True):
-                raise ValueError(
-                    f"its observations differ from those of class {first_model.class_label[0]!r}. "
-                    "All classes must predict the same data, in the same order and units."
-                )
+        return
+
+
+def _are_close(ours: Array, theirs: Array) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    return np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True)
 
 
 def _observations(model: Evaluator) -> Array | None:
     """Only a PyMC model says which of its data are observed."""
-    observed = variables.observed(model) if isinstance(model.source, HasLikelihood) else {}
+    if not isinstance(model.source, HasLikelihood):
+        return None
+    observed = variables.observed(model)
     if not observed:
         return None
     return np.concatenate([observed[name].ravel() for name in sorted(observed)], dtype=float)

@@ -1,7 +1,7 @@
 """What a selection holds. Field names are keys of saved files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,11 @@ from gposterior._core.types import Array
 from gposterior._files.registry import stored
 from gposterior._methods.strategy import Strategy
 from gposterior._posteriors.record import PosteriorData
-from gposterior._posteriors.reliability import is_unmixed, of_posterior
 from gposterior._posteriors.runs.record import RunData
 
 
 @stored("path")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class SelectionPath:
     run: RunData
     regrets: Array
@@ -25,35 +24,25 @@ class SelectionPath:
 
 
 @stored("selection")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class SelectionData:
     strategy: Strategy
     prior: pd.Series
+    """The mass of each class among those that were visited, by its label."""
     log_shares: Array
+    """The log probability of each class."""
     classes: Sequence[PosteriorData | None]
-    """None for a class with no weight."""
+    """The posterior within each class, or None if the class has no weight."""
     has_evidence: bool
+    """Whether the method has a log evidence."""
     unvisited: float
+    """The prior mass of the classes that were not visited."""
     path: Lazy[SelectionPath] | None
     no_rounds: str | None
     """Why there is no path, if there is none."""
     diagnostics: Sequence[Diagnostic]
     notes: Sequence[str]
 
-
-_WORTH_CHECKING = 0.01
-"""The probability of a class."""
-
-
-def of_selection(data: SelectionData) -> list[Diagnostic]:
-    found = list(data.diagnostics)
-    for label, share, own in zip(
-        data.prior.index, np.exp(data.log_shares), data.classes, strict=True
-    ):
-        if own and (share > _WORTH_CHECKING or (share and is_unmixed(own.nodes))):
-            found += [
-                replace(x, reason=f"In class {label!r}: {x.reason}")
-                for x in of_posterior(own)
-                if x not in data.diagnostics
-            ]
-    return found
+    @property
+    def shares(self) -> Array:
+        return np.exp(self.log_shares)
