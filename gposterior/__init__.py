@@ -14,7 +14,7 @@ from gposterior._forecasts.combiner import Combiner
 from gposterior._methods.regularizer import Regularizer
 from gposterior._models.problem import Problem
 from gposterior._nodes.nodes import Nodes
-from gposterior._posteriors.calibration.calibrate import calibrate
+from gposterior._posteriors.calibration.call import calibrate
 from gposterior._posteriors.calibration.result import Calibration
 from gposterior._posteriors.call import posterior
 from gposterior._posteriors.learner.learner import Learner
@@ -25,8 +25,8 @@ from gposterior._posteriors.runs.result import Run
 from gposterior._posteriors.runs.run import run
 from gposterior._report.call import report
 from gposterior._report.result import Report
-from gposterior._selection.select import select
-from gposterior._selection.selection import Selection
+from gposterior._selection.call import select
+from gposterior._selection.result import Selection
 
 __all__ = [
     "Calibration",
