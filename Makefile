@@ -3,26 +3,28 @@ PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 bin = .venv-$(1)-$(TAG)/bin
 
-.PHONY: demo test test-libraries lint docs outputs bench
+.PHONY: demo test-environment test test-libraries lint docs outputs bench
 .PRECIOUS: .venv-%-$(TAG)/ready
 
 demo: .venv-demo-$(TAG)/ready
 	$(call bin,demo)/gposterior --seed 1 --out demo-output
 
-test: .venv-test-$(TAG)/ready
+test-environment: .venv-test-$(TAG)/ready
+
+test: test-environment
 	$(call bin,test)/pytest -q -n 2 --dist loadfile
 
 # What differs between the generations of PyMC, Bambi and ArviZ.
 LIBRARY_TESTS = tests/models/pymc tests/files tests/smc/test_traces.py \
 	tests/posteriors/test_export.py tests/posteriors/test_predict.py
 
-test-libraries: .venv-test-$(TAG)/ready
+test-libraries: test-environment
 	$(call bin,test)/pytest -q -n 2 --dist loadfile $(LIBRARY_TESTS)
 
-lint: .venv-lint-$(TAG)/ready
-	$(call bin,lint)/ruff check .
-	$(call bin,lint)/ruff format --check .
-	$(call bin,lint)/mypy
+lint: test-environment
+	$(call bin,test)/ruff check .
+	$(call bin,test)/ruff format --check .
+	$(call bin,test)/mypy
 
 docs: .venv-docs-$(TAG)/ready
 	$(call bin,docs)/mkdocs build --strict

@@ -13,7 +13,7 @@ from gposterior._posteriors.draws import plotted
 from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.runs.comparison import Comparison
 from gposterior._report.result import Report
-from gposterior._selection.selection import Selection
+from gposterior._selection.result import Selection
 
 _SCORES = (
     "log_score says how well a method predicted each observation from those before it; higher is "

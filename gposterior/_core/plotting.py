@@ -1,12 +1,13 @@
 """What all plots share: colours, layout, and labels that stay text."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -81,13 +82,18 @@ def legend(figure: Figure, ax: Axes | None, styles: Mapping[str, dict[str, Any]]
     handles = [plt.Line2D([], [], **style) for style in styles.values()]
     labels = [text(label) for label in styles]
     options: dict[str, Any] = {"frameon": False, "fontsize": 9}
-    blanks = [" "] * len(labels)  # Matplotlib drops a label that starts with an underscore.
     if ax:
-        box = ax.legend(handles, blanks, **options)
+        add_legend(ax, handles, labels, **options)
     else:
-        box = figure.legend(
-            handles, blanks, loc="outside upper center", ncols=min(len(labels), 6), **options
-        )
+        columns = min(len(labels), 6)
+        add_legend(figure, handles, labels, loc="outside upper center", ncols=columns, **options)
+
+
+def add_legend(
+    owner: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any
+) -> None:
+    """Matplotlib drops a label that starts with an underscore, so the labels go in afterwards."""
+    box = owner.legend(handles, [" "] * len(labels), **options)
     for slot, label in zip(box.get_texts(), labels, strict=True):
         slot.set_text(label)
 

@@ -24,8 +24,9 @@ from gposterior._nodes.covering.classes import SampledNodes
 from gposterior._nodes.covering.tracking import TrackedPlayer
 from gposterior._nodes.targets import Prefix
 from gposterior._smc import schedule
+from gposterior._smc.improper import ImproperTarget
 from gposterior._smc.persistent import Pool
-from gposterior._smc.sampler import ImproperTarget, Sampler
+from gposterior._smc.sampler import Sampler
 from gposterior._smc.target import Energy
 
 PROPER_PRIOR = "Use a wide proper one, such as pm.Normal(0, 100) or pm.HalfNormal(100)."

@@ -31,7 +31,7 @@ from gposterior._nodes.sandwich_rate import (
 )
 
 
-def is_open(strategy: Strategy) -> bool:
+def is_unresolved(strategy: Strategy) -> bool:
     """Whether it plays the density power loss, and has yet to be `resolved`."""
     return bool(strategy.robustness) and strategy.matched_rate is None
 
@@ -55,7 +55,7 @@ def opening_rounds(model: Evaluator, strategy: Strategy) -> int:
 
 def vetted(models: Sequence[Evaluator], strategy: Strategy) -> Strategy:
     """With what the models alone decide. It refuses an improper posterior before any sampling."""
-    if not is_open(strategy):
+    if not is_unresolved(strategy):
         return strategy
     strategy = on_natural_range(models, strategy)
     opening = max(opening_rounds(x, strategy) for x in models)
@@ -84,7 +84,7 @@ def matched_rate(on_nodes: NodeLosses, log_weights: Array, loss: Loss) -> float:
 
 def resolved(refine: Refine, strategy: Strategy) -> Strategy:
     """On nodes that cover Bayes's posterior. A union takes the rate of its best class."""
-    if not is_open(strategy):
+    if not is_unresolved(strategy):
         return strategy
     on_nodes = refine([], 1.0)
     _, on_class = on_nodes.heaviest_class(on_nodes.bayes)

@@ -94,13 +94,13 @@ def scalars_at(model: Evaluator, values: Values, var_names: VarNames) -> dict[st
     return _columns({name: arrays[name] for name in names}, layout, var_names)
 
 
-def _listed(var_names: VarNames) -> list[str]:
+def as_list(var_names: VarNames) -> list[str]:
     return [var_names] if isinstance(var_names, str) else list(var_names or ())
 
 
 def _variable_names(values: Values, layout: Layout, var_names: VarNames) -> list[str]:
     """The variables that `var_names` names, or names entries of."""
-    wanted = _listed(var_names)
+    wanted = as_list(var_names)
     if not wanted:
         return shown(values, layout)
     known = [*named(values), *layout.derived]
@@ -116,7 +116,7 @@ def _columns(arrays: Mapping[str, Array], layout: Layout, var_names: VarNames) -
     """The entries that `var_names` asks for, in its order."""
     by_variable = {name: dict(_entries(layout, name, array)) for name, array in arrays.items()}
     columns = {label: x for entries in by_variable.values() for label, x in entries.items()}
-    wanted = _listed(var_names)
+    wanted = as_list(var_names)
     if not wanted:
         return columns
     if unknown := [name for name in wanted if name not in by_variable and name not in columns]:

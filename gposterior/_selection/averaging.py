@@ -14,6 +14,7 @@ import pandas as pd
 from gposterior._core.arguments import probability
 from gposterior._core.types import Array, VarNames, named
 from gposterior._posteriors import draws, tables
+from gposterior._posteriors.draws import as_list
 from gposterior._posteriors.record import PosteriorData
 from gposterior._selection.record import SelectionData
 from gposterior._selection.reliability import log_weight_error
@@ -43,7 +44,7 @@ class _Average(NamedTuple):
 
 def summary(data: SelectionData, var_names: VarNames, prob: float) -> pd.DataFrame:
     tail = (1 - probability(prob, "prob")) / 2
-    wanted = [var_names] if isinstance(var_names, str) else list(var_names or ())
+    wanted = as_list(var_names)
     components = defaultdict(list)
     for log_share, posterior in zip(data.log_shares, data.classes, strict=True):
         if posterior and posterior.has_values:

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gposterior._core.plotting import GREY, panels, round_axis, text, title
+from gposterior._core.plotting import GREY, add_legend, panels, round_axis, text, title
 from gposterior._core.types import Array
 from gposterior._methods.strategy import Strategy
 from gposterior._posteriors.plots.colours import colour
@@ -84,17 +84,8 @@ def _draw_path(ax: Axes, run: RunData, table: pd.DataFrame) -> None:
 
     areas = ax.stackplot(round_axis(ax, run.labels), bands, colors=colours, linewidth=0)
     ax.set(ylim=(0, 1), xmargin=0)
-    # Matplotlib drops a label that starts with an underscore, so the names go in afterwards.
-    legend = ax.legend(
-        areas[::-1],
-        [" "] * len(names),
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        frameon=False,
-        fontsize=8,
-    )
-    for slot, name in zip(legend.get_texts(), names[::-1], strict=True):
-        slot.set_text(name)
+    beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    add_legend(ax, areas[::-1], names[::-1], frameon=False, fontsize=8, **beside)
 
 
 def _leading_classes(shares: Array) -> Array:

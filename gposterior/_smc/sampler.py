@@ -15,7 +15,6 @@ from gposterior._core.vectors.weights import effective_size, log_sum, normalised
 from gposterior._smc import evidence, improper, warmup
 from gposterior._smc.evidence import UNKNOWN, Estimate
 from gposterior._smc.guesses import gaussian_guesses
-from gposterior._smc.improper import ImproperTarget as ImproperTarget  # Callers catch it.
 from gposterior._smc.mixing import Mixed, mix
 from gposterior._smc.modes.cells import Cell, partition, unconfined
 from gposterior._smc.moves.base import MakeMove, Start, Tuning

@@ -11,7 +11,7 @@ import numpy as np
 
 from gposterior._core.diagnostics import diagnostic
 from gposterior._posteriors.calibration.search import HIGHEST_RATE, LOWEST_RATE, ChosenRate, Search
-from gposterior._posteriors.runs.history import Record, record
+from gposterior._posteriors.runs.history import Recorder, play_and_record
 from gposterior._posteriors.runs.reliability import least_round_ess
 
 _FIRST_RATES = (0.125, 0.25, 0.5, 1.0, 2.0)
@@ -28,7 +28,7 @@ class Prequential:
     def __init__(self, search: Search, by: str) -> None:
         self._search = search
         self._by = by
-        self._records: dict[float, Record] = {}
+        self._records: dict[float, Recorder] = {}
         """By rate, in rising order."""
         # The criterion leaves out both kinds of first rounds, at every rate alike.
         self._noisy_rounds = 0
@@ -54,7 +54,7 @@ class Prequential:
             # Rates are compared on the same nodes, whose errors then cancel.
             rates = [*rates, *self._records]
         rates = sorted(set(rates))
-        records = record(search.on_nodes, [search.at(eta) for eta in rates], search.loss)
+        records = play_and_record(search.on_nodes, [search.at(eta) for eta in rates], search.loss)
         self._records.update(zip(rates, records, strict=True))
         self._records = dict(sorted(self._records.items()))
 
@@ -136,13 +136,13 @@ class Prequential:
             diagnostics.append(diagnostic("thin_rates", rates=len(thin_rates), eta=thin_rates[0]))
 
 
-def _negligible_gain(played: Record) -> float:
+def _negligible_gain(played: Recorder) -> float:
     spread_over_nodes = np.median(np.sqrt(played.variances))
     spread_over_rounds = np.median(abs(np.diff(played.losses)))
     return _LEAST_GAIN * max(spread_over_nodes, spread_over_rounds) + _ROUNDING
 
 
-def _noisy_rounds(played: Record) -> int:
+def _noisy_rounds(played: Recorder) -> int:
     """How many rounds pass before the expected loss stops being ruled by its Monte Carlo error.
 
     They are never more than half of all the rounds.

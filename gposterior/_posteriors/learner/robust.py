@@ -125,7 +125,7 @@ class RobustStream(Stream):
 
 
 def _needs_opening(template: Evaluator, strategy: Strategy) -> bool:
-    if not robust.is_open(strategy):  # It was saved after its opening.
+    if not robust.is_unresolved(strategy):  # It was saved after its opening.
         return False
     return not (strategy.loss_range or robust.natural_range(template, strategy))
 

@@ -22,7 +22,7 @@ from gposterior._nodes import tails
 from gposterior._nodes.losses import NodeLosses
 from gposterior._posteriors import errors
 from gposterior._posteriors.build import posterior_of
-from gposterior._posteriors.runs.history import Recorder, record
+from gposterior._posteriors.runs.history import Recorder, play_and_record
 from gposterior._posteriors.runs.record import History, RunData
 
 _SUSPECT_ROUNDS = 2
@@ -83,8 +83,8 @@ def _record_with_bayes(
 ) -> tuple[list[Recorder], Recorder | None]:
     """The strategies' recorders, and that of Bayes if it has a posterior."""
     if not on_nodes.has_bayes:
-        return record(on_nodes, strategies, scoring.loss), None
-    *recorders, bayes = record(on_nodes, [*strategies, BAYES], scoring.loss)
+        return play_and_record(on_nodes, strategies, scoring.loss), None
+    *recorders, bayes = play_and_record(on_nodes, [*strategies, BAYES], scoring.loss)
     return recorders, bayes
 
 

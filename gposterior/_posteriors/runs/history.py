@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from gposterior._core.loss import RAW, Loss
+from gposterior._core.loss import Loss
 from gposterior._core.parallel.threads import run_jobs
 from gposterior._core.types import Array
 from gposterior._core.vectors.block import Block
@@ -161,11 +161,9 @@ class Recorder:
         return predictive
 
 
-Record = Recorder
-"""The name that `calibration/prequential.py` imports."""
-
-
-def record(on_nodes: NodeLosses, strategies: Sequence[Strategy], scored: Loss) -> list[Recorder]:
+def play_and_record(
+    on_nodes: NodeLosses, strategies: Sequence[Strategy], scored: Loss
+) -> list[Recorder]:
     """Each method plays on its own loss, and all are scored on one."""
     shared = SharedPass(on_nodes, scored)
     recorders = {strategy: Recorder(shared, strategy) for strategy in dict.fromkeys(strategies)}
