@@ -6,9 +6,12 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from problems import location
+from pymc.distributions.moments.means import mean as mean_of
 from scipy import stats
 
 import gposterior as gpo
+from gposterior._models.pymc.new_rows.outcome import EXACT_MEANS
+from gposterior._models.pymc.robust.power import family_name
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=30)
@@ -38,6 +41,47 @@ def test_a_conjugate_regression():
     )
     assert found.index.equals(NEW.index)
     assert_allclose(found, np.c_[law.mean(), law.std(), law.ppf(0.1), law.ppf(0.9)], atol=0.1)
+
+
+def test_every_mean_that_is_taken_from_pymc_is_that_of_the_draws():
+    skewed = {"alpha": 2, "beta": 5}
+    distributions = [
+        *(family.dist(1, 0.5) for family in (pm.Normal, pm.Laplace, pm.Logistic, pm.LogNormal)),
+        *(family.dist(**skewed) for family in (pm.Gamma, pm.Weibull, pm.Beta)),
+        pm.StudentT.dist(nu=7, mu=1, sigma=2),
+        pm.AsymmetricLaplace.dist(mu=1, b=2, kappa=0.6),
+        pm.SkewNormal.dist(mu=1, sigma=2, alpha=3),
+        pm.Exponential.dist(3),
+        pm.Bernoulli.dist(0.3),
+        pm.Binomial.dist(9, 0.3),
+        pm.BetaBinomial.dist(n=9, **skewed),
+        pm.Poisson.dist(3),
+        pm.NegativeBinomial.dist(mu=3, alpha=2),
+        pm.DiracDelta.dist(2),
+        pm.ZeroInflatedPoisson.dist(0.7, 3),
+    ]
+    assert set(map(family_name, distributions)) == set(EXACT_MEANS)
+    for distribution in distributions:
+        many = pm.distributions.shape_utils.change_dist_size(distribution, 40_000)
+        draws = pm.draw(many, random_seed=0, mode="FAST_COMPILE")
+        error = mean_of(many).eval(mode="FAST_COMPILE")[0] - draws.mean()
+        assert abs(error) <= 4 * stats.sem(draws), family_name(distribution)
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "law"),
+    [
+        (pm.VonMises, {"kappa": 3}, stats.vonmises(3, 2.5)),
+        (pm.ExGaussian, {"sigma": 2, "nu": 3}, stats.exponnorm(1.5, 2.5, 2)),
+    ],
+)
+def test_a_family_whose_mean_pymc_has_wrong(family, options, law):
+    with pm.Model() as model:
+        mu = pm.Normal("m", 2.5, 1e-3) * pm.Data("x", np.ones(3))
+        family("y", mu=mu, **options, observed=pm.Data("seen", [2.0, 2.5, 3.0]))
+    predicted = fit(model).predict({"x": [1.0]}, random_seed=0).iloc[0]
+    draws = law.rvs(100_000, random_state=0)
+    assert_allclose(predicted[["mean", "sd"]], [draws.mean(), draws.std()], atol=0.04 * draws.std())
 
 
 def test_moments_that_do_not_exist_are_nan():

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.moments.means import mean as mean_of
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import toposort
 
@@ -36,6 +37,12 @@ _HEAVY_TAILED = ("StudentT", "HalfStudentT", "Pareto", "InverseGamma", "InvGamma
 """Their first parameter is the order from which moments do not exist."""
 _CATEGORICAL = ("Categorical", "Multinomial", "DirichletMultinomial")
 """Their last parameter is in proportion to each category's probability."""
+_LOCATED = ("Normal", "StudentT", "Laplace", "AsymmetricLaplace", "Logistic", "SkewNormal")
+_POSITIVE = ("LogNormal", "Exponential", "Gamma", "Weibull", "Beta")
+_COUNTS = ("Bernoulli", "Binomial", "BetaBinomial", "Poisson", "NegativeBinomial")
+EXACT_MEANS = (*_LOCATED, *_POSITIVE, *_COUNTS, "DiracDelta", "Mixture")
+"""The families whose mean in PyMC is tested to be that of their draws. Not all are: its von Mises
+mean ignores the wrapping, and PyMC 5 has the exGaussian, Rice and skew t means wrong."""
 
 
 def _is_drawn(x: Variable) -> bool:
@@ -54,6 +61,7 @@ class Outcome:
         self._holders: dict[tuple[Variable, int], Variable] = {}
         """For a parameter and the number of its axes that follow the rows', its long input."""
         self._tail_indices: list[Variable] = []
+        self._has_exact_mean = True
 
         self.categories = 0
         if family_name(distribution) in _CATEGORICAL:
@@ -95,6 +103,7 @@ class Outcome:
     def _long(self, variable: Variable, batch: tuple[int, ...], for_draws: bool) -> Variable:
         """The distribution along the long vector, with `batch` more axes in each entry."""
         node = variable.owner
+        self._has_exact_mean &= family_name(variable) in EXACT_MEANS
         if family_name(variable) == "Truncated":
             return self._truncated(node, batch, for_draws)
         new = {}
@@ -126,12 +135,8 @@ class Outcome:
 
     @cached_property
     def _drawing(self) -> Drawing:
-        try:
-            from pymc.distributions.moments.means import mean as mean_of
-
-            mean = mean_of(self._variable)
-        except Exception:  # PyMC has no formula, and the draws will do.
-            mean = self._variable
+        # Averaging the exact means is more precise, but averaging the draws will do.
+        mean = mean_of(self._variable) if self._has_exact_mean else self._variable
         tail_index = pt.min([np.inf, *self._tail_indices])
         return Drawing([self._length, *self._holders.values()], [self._variable, mean, tail_index])
 

@@ -115,7 +115,7 @@ FAMILIES = {
     "Poisson": PowerFamily(power_sums.poisson),
     "NegativeBinomial": PowerFamily(power_sums.negative_binomial),
 }
-_SPELLINGS = {"NegBinomial": "NegativeBinomial"}
+_SPELLINGS = {"NegBinomial": "NegativeBinomial", "WeibullBeta": "Weibull"}
 
 
 def family_name(distribution: Variable) -> str:
