@@ -8,7 +8,7 @@ import numpy as np
 import gposterior as gpo
 from benchmarks import nuts
 from benchmarks.measure import header, in_new_process, quiet_pymc, ratios, row, spread, timed
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.nodes import unwrapped
 from tests.problems import engel_data, engel_model
@@ -21,7 +21,7 @@ def losses_against_pymc():
     options = {"model": model, "extend_inferencedata": False, "progressbar": False}
     return ratios(
         lambda: timed(lambda: pm.compute_log_likelihood(draws, **options))[1],
-        lambda: timed(lambda: list(NodeLosses(as_model(model), unwrapped(nodes)).blocks()))[1],
+        lambda: timed(lambda: list(NodeLosses(as_evaluator(model), unwrapped(nodes)).blocks()))[1],
     )
 
 

@@ -1,6 +1,7 @@
-"""One file of every kind, as a release saves it, with the text that it must show when it opens.
+"""One file of every kind, as a release saves it, with the numbers that it must show when it opens.
 
-`python tests/releases.py FOLDER` writes them. A release's folder in `fixtures` is never rewritten.
+`python tests/releases.py FOLDER` writes them. A release's folder in `fixtures` is named for its
+commit, and is never rewritten.
 """
 
 import sys

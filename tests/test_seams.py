@@ -119,7 +119,9 @@ def test_a_new_diagnostic_warns_with_its_figures_and_again_on_loading(monkeypatc
         return diagnostic("far_from_zero", mean=mean) if abs(mean) > 1 else None
 
     monkeypatch.setitem(CATALOGUE, "far_from_zero", ("The mean is {mean:.0f}.", "Centre the data."))
-    monkeypatch.setattr(reliability, "WEIGHT_CHECKS", [*reliability.WEIGHT_CHECKS, far_from_zero])
+    monkeypatch.setattr(
+        reliability, "WEIGHT_DIAGNOSTICS", [*reliability.WEIGHT_DIAGNOSTICS, far_from_zero]
+    )
     with warnings.catch_warnings(action="error", category=gpo.ReliabilityWarning):
         gpo.posterior(location([0.4]), random_seed=0)
     with pytest.warns(gpo.ReliabilityWarning, match=r"^bayes: The mean is 2\. Centre the data\.$"):

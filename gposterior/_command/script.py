@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gposterior._models.problem import is_continuous
+from gposterior._models.problem import has_prior
 
 
 class Subject(NamedTuple):
@@ -23,7 +23,7 @@ def read(path: Path) -> Subject:
     variables = _run(path)
     if _are_classes(variables.get("classes")):
         return Subject(variables["classes"], is_classes=True)
-    models = {name: x for name, x in variables.items() if is_continuous(x)}
+    models = {name: x for name, x in variables.items() if has_prior(x)}
     if not models:
         raise ValueError(f"{path} defines no pm.Model, no gposterior.Problem and no `classes`.")
     for name in ("problem", "model"):
@@ -57,7 +57,7 @@ def _are_classes(candidate: object) -> bool:
     if not isinstance(candidate, Mapping | list | tuple):
         return False
     members = candidate.values() if isinstance(candidate, Mapping) else candidate
-    return any(is_continuous(x) or _is_table(x) for x in members)
+    return any(has_prior(x) or _is_table(x) for x in members)
 
 
 def _is_table(candidate: Any) -> bool:

@@ -6,6 +6,7 @@ process as it found it (`process`), shows how far it has come (`progress`), and 
 does not depend on who did the work (`parallel`). Results print through `display` and draw through
 `plotting`.
 
-`types`, `loss`, `hierarchy` and `lazy` are the plain data that layers pass on, and `vectors` is the
-compiled arithmetic on losses and weights.
+`types`, `loss`, `rows`, `hierarchy` and `lazy` are the plain data that layers pass on. `vectors` is
+the compiled arithmetic on losses and weights, and `units` sums losses over clusters of rows.
+`console` has the output that the commands share.
 """

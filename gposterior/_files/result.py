@@ -26,6 +26,7 @@ class Result(Generic[Data]):
 
         The file holds no model and no code. Figures that had not been asked for are computed now.
         """
+        # The class's name is the kind of the file, so renaming it changes the format.
         archive.write(path, type(self).__name__, self._data)
 
     def __repr__(self) -> str:

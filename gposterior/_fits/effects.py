@@ -40,8 +40,8 @@ def _log_conditionals(sample: Sample, groups: Groups) -> Array:
 
     others = [x for name, x in columns.items() if name not in groups.effects]
     design = np.hstack([np.ones((draws, 1)), *others])
-    slopes = design[:, 1:]
-    design[:, 1:] = (slopes - weights @ slopes) / (slopes.std(axis=0) + 1e-300)
+    predictors = design[:, 1:]
+    design[:, 1:] = (predictors - weights @ predictors) / (predictors.std(axis=0) + 1e-300)
     residuals = regression_residuals(effects, design, weights)
 
     log_densities = np.zeros((groups.rows.max() + 1, draws))

@@ -44,9 +44,11 @@ class Groups(NamedTuple):
     """The number of the group that each thing belongs to, or -1 if that group has no rows."""
 
     rows: Array
+    """For each row of the data."""
     effects: dict[str, Array]
     """For each entry of each variable of effects."""
     prior_terms: dict[str, Array]
+    """For each entry of each term of the log prior that can belong to a group."""
 
 
 class Refit(NamedTuple):
@@ -73,7 +75,7 @@ class Fit:
     values: Values
     """The free variables, with the draws first."""
     log_weights: Array
-    """Normalised."""
+    """Their exponentials sum to 1."""
     quantities: Quantities
     rows: Rows
     losses: RowLosses
@@ -87,8 +89,9 @@ class Fit:
     """Whether the draws are a finite set or a grid, which has no Monte Carlo error."""
 
     var_names: VarNames = None
+    """What the user wants reported."""
     clusters: Clusters | None = None
-    """These two are the user's: what is to be reported, and which rows depend on each other."""
+    """Which rows depend on each other, if the user said."""
 
     log_prior: LogPrior | Missing = Missing("The prior has no density to scale.")
     find_groups: Callable[[Array | None], Groups | None] = lambda clusters: None

@@ -1,6 +1,8 @@
 """How far each unit moves a posterior's means, to first order.
 
-Giving unit i the weight 1 + ε moves the mean of h by ε Cov(h, -η lossᵢ).
+Giving unit i the weight 1 + ε moves the mean of h by ε Cov(h, -η lossᵢ), if the weights are
+exponential. FTRL has the weights ν g(λ - ηL) in general. The covariance is then taken under the
+normalised slopes ν g′, and multiplied by their sum.
 """
 
 import math
@@ -40,6 +42,7 @@ class Covariances(NamedTuple):
     scatter: Array
     """Their sum of squares about their mean over the units, less the Monte Carlo noise in it."""
     noisy_scatter: Array
+    """The same, with the noise left in."""
 
     def of(self, functions: slice) -> "Covariances":
         return Covariances(*(array[..., functions] for array in self))
@@ -58,7 +61,7 @@ def covariances(
 ) -> Covariances:
     """`functions` is draws by functions. `added_losses`, units by draws, join the units' own."""
 
-    def estimate(part: Array) -> Array:
+    def on_part(part: Array) -> Array:
         weights = sample.weights[part] / sample.weights[part].sum()
         weighted = weights[:, None] * (functions[part] - weights @ functions[part])
         total = np.zeros((len(units), functions.shape[1]))
@@ -69,7 +72,7 @@ def covariances(
             total -= added_losses[:, part] @ weighted
         return sample.total_slope * total
 
-    return _pooled(map(estimate, _independent_parts(fit, sample.draws)), units)
+    return _pooled(map(on_part, _independent_parts(fit, sample.draws)), units)
 
 
 def _independent_parts(fit: Fit, draws: Array) -> list[Array]:
@@ -81,7 +84,11 @@ def _independent_parts(fit: Fit, draws: Array) -> list[Array]:
 
 
 def _pooled(estimates: Iterable[Array], units: Units) -> Covariances:
-    """A square has the noise of its estimate in it. A product of two independent ones has not."""
+    """Pool K independent estimates Iₖ, and take the Monte Carlo variance out of their scatter S.
+
+    The square of an estimate is too large by its variance, but the product of two independent ones
+    is unbiased. The mean of all such products is (K² S(mean Iₖ) - Σ S(Iₖ)) / (K (K - 1)).
+    """
 
     def scatter(estimate: Array) -> Array:
         return units.counts @ units.centred(estimate) ** 2

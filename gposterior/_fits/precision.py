@@ -11,12 +11,12 @@ from gposterior._core.types import Array, named
 from gposterior._fits.fit import Groups
 from gposterior._fits.influence import Sample
 
-_DRAWS_A_TERM = 100
+_DRAWS_PER_TERM = 100
 """What a regression on the parameters needs for each of them."""
 _LEAST_TAIL = 1e-12
 
 
-def squared_scores(quantities: Array, sample: Sample, groups: Groups | None) -> Array:
+def squared_normal_scores(quantities: Array, sample: Sample, groups: Groups | None) -> Array:
     """z² for each quantity, draws by quantities.
 
     What is linear in the parameters is taken out, or an outlier's pull on a scale would count. The
@@ -29,7 +29,7 @@ def squared_scores(quantities: Array, sample: Sample, groups: Groups | None) -> 
         x.reshape(draws, -1) for name, x in named(sample.values).items() if name not in effects
     ]
     parameters = np.hstack([np.empty((draws, 0)), *shared])
-    if _DRAWS_A_TERM * parameters.shape[1] > draws:
+    if _DRAWS_PER_TERM * parameters.shape[1] > draws:
         return squares
     linear = _normal_scores(parameters, weights)
     linear -= weights @ linear

@@ -19,16 +19,16 @@ from gposterior._core.types import Array
 from gposterior._fits import effects
 from gposterior._fits.fit import Fit, LogPrior, Missing
 from gposterior._fits.influence import Covariances, Sample, covariances, sample_of
-from gposterior._fits.precision import squared_scores
+from gposterior._fits.precision import squared_normal_scores
 from gposterior._fits.units import Units, independent_units, merged_units, row_units
 
 _MOST_CELLS = 50_000_000
 _FEWEST_UNITS = 6
-"""The effective number that a quantity must rest on."""
+"""A quantity must rest on so many units, in number and in effect."""
 _LEAST_SHARE = 0.5
-"""Of the precision, that the data must supply."""
+"""The data must supply this share of a quantity's posterior precision."""
 _MOST_NOISE = 4.0
-"""The sum of squares, over what is left of it without the Monte Carlo noise."""
+"""Monte Carlo noise may inflate the sum of squares by this factor, before it is taken out."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,16 +37,17 @@ class Sandwich:
 
     units: Units
     names: Array
-    moves: Array
-    """Units by quantities."""
+    influences: Array
+    """How far each unit moves each mean, with the units first."""
     mean: Array
     sd: Array
     robust_sd: Array
     """NaN where the sandwich does not hold, and `notes` then says why."""
     notes: Array
     data_share: Array
-    """Of the posterior's precision."""
+    """The share of the posterior's precision that the data supply, and not the prior."""
     effective_units: Array
+    """(Σ sᵢ)² / Σ sᵢ², for the units' shares sᵢ of the precision."""
     is_local: Array
     """Whether it depends on the effects of groups."""
 
@@ -68,7 +69,7 @@ class Sandwich:
         return pd.DataFrame(columns, self.names.tolist())
 
 
-def _once_a_fit(compute: Callable[[Fit], Sandwich]) -> Callable[[Fit], Sandwich]:
+def _cached_per_fit(compute: Callable[[Fit], Sandwich]) -> Callable[[Fit], Sandwich]:
     """`influence`, `sandwich` and the checks share their pass over the rows."""
     known = WeakKeyDictionary[Fit, Sandwich]()
 
@@ -81,15 +82,15 @@ def _once_a_fit(compute: Callable[[Fit], Sandwich]) -> Callable[[Fit], Sandwich]
     return cached
 
 
-@_once_a_fit
+@_cached_per_fit
 def _by_row(fit: Fit) -> Sandwich:
-    return estimate(fit, row_units(fit.rows))
+    return _sandwich_over(fit, row_units(fit.rows))
 
 
-@_once_a_fit
+@_cached_per_fit
 def sandwich_of(fit: Fit) -> Sandwich:
     units = independent_units(fit)
-    return _by_row(fit) if units.are_rows else estimate(fit, units)
+    return _by_row(fit) if units.are_rows else _sandwich_over(fit, units)
 
 
 def reported_sandwich(fit: Fit) -> Sandwich | Missing:
@@ -114,54 +115,68 @@ def influence_table(fit: Fit) -> pd.DataFrame:
     """By row, or by the user's clusters, whether or not those are independent."""
     if fit.clusters is None:
         sandwich = _by_row(fit)
-        return pd.DataFrame(sandwich.moves, fit.rows.labels, sandwich.names.tolist(), copy=True)
+        return pd.DataFrame(
+            sandwich.influences, fit.rows.labels, sandwich.names.tolist(), copy=True
+        )
     clusters = fit.clusters.numbers
     groups = fit.find_groups(clusters)
     if groups and groups.rows.max() != clusters.max():  # Some group reaches into two clusters.
         groups = None
-    sandwich = estimate(fit, merged_units(clusters, groups))
-    return pd.DataFrame(sandwich.moves, fit.clusters.labels, sandwich.names.tolist())
+    sandwich = _sandwich_over(fit, merged_units(clusters, groups))
+    return pd.DataFrame(sandwich.influences, fit.clusters.labels, sandwich.names.tolist())
 
 
-def estimate(fit: Fit, units: Units) -> Sandwich:
+def _sandwich_over(fit: Fit, units: Units) -> Sandwich:
     sample = sample_of(fit)
     columns = _reported_columns(fit, sample, units)
     quantities = np.array(list(columns.values()), float).T
-    squares = squared_scores(quantities, sample, units.groups)
+    squares = squared_normal_scores(quantities, sample, units.groups)
+    influences, shares = _influences_and_shares(fit, sample, units, quantities, squares)
 
-    # One pass over the rows gives both the moves and the shares of the precision.
-    corrections = None
     if units.groups and not isinstance(fit.log_prior, Missing):
-        corrections = effects.marginal_corrections(fit.log_prior, sample, units.groups)
-    both = covariances(fit, sample, units, np.hstack([quantities, -squares]), corrections)
-    moves = both.of(slice(len(columns)))
-    shares = both.of(slice(len(columns), None))
-
-    data_share = shares.by_unit.sum(axis=0)
-    share_error = shares.sum_error
-    is_local = np.zeros(len(columns), bool)
-    if units.groups and not isinstance(fit.log_prior, Missing):
-        # The groups' corrections have an error in common, which a sum over them would keep.
+        # The groups' corrections have an error in common, which a sum of their shares would keep.
         data_share = 1 - _prior_share(fit.log_prior, sample, squares)
-        share_error = np.zeros(len(columns))
+        most_share = data_share
         is_local = effects.depends_on_effects(fit, sample, units.groups)
+    else:
+        data_share = shares.by_unit.sum(axis=0)
+        most_share = data_share + 2 * shares.sum_error
+        is_local = np.zeros(len(columns), bool)
     with np.errstate(all="ignore"):
         effective_units = 1 / (np.maximum(shares.scatter, 0) / data_share**2 + 1 / units.total)
 
-    notes = _notes(units, moves, data_share + 2 * share_error, effective_units, is_local)
+    notes = _notes(units, influences, most_share, effective_units, is_local)
+    # A scatter that is negative without its noise has a note, so it is masked before the root.
+    variance = np.where(notes == "", influences.scatter, math.nan)
     mean, sd = fit.quantities.moments(fit.reported)
     return Sandwich(
         units=units,
         names=np.array(list(columns), object),
-        moves=moves.by_unit,
+        influences=influences.by_unit,
         mean=mean,
         sd=sd,
-        robust_sd=np.where(notes == "", np.sqrt(abs(moves.scatter)), math.nan),
+        robust_sd=np.sqrt(variance),
         notes=notes,
         data_share=data_share,
         effective_units=effective_units,
         is_local=is_local,
     )
+
+
+def _influences_and_shares(
+    fit: Fit, sample: Sample, units: Units, quantities: Array, squares: Array
+) -> tuple[Covariances, Covariances]:
+    """Both from one pass over the rows.
+
+    A unit that tells of a quantity lowers the mean of its squared normal score, so the unit's share
+    of the precision is its influence on minus that square.
+    """
+    corrections = None
+    if units.groups and not isinstance(fit.log_prior, Missing):
+        corrections = effects.marginal_corrections(fit.log_prior, sample, units.groups)
+    both = covariances(fit, sample, units, np.hstack([quantities, -squares]), corrections)
+    count = quantities.shape[1]
+    return both.of(slice(count)), both.of(slice(count, None))
 
 
 def _reported_columns(fit: Fit, sample: Sample, units: Units) -> dict[str, Array]:
@@ -183,7 +198,11 @@ def _prior_share(prior: LogPrior, sample: Sample, squares: Array) -> Array:
 
 
 def _notes(
-    units: Units, moves: Covariances, most_share: Array, effective_units: Array, is_local: Array
+    units: Units,
+    influences: Covariances,
+    most_share: Array,
+    effective_units: Array,
+    is_local: Array,
 ) -> Array:
     """For each quantity, the first reason why the sandwich does not hold, or no text."""
     faults: dict[str, Array | bool] = {
@@ -194,7 +213,7 @@ def _notes(
         "The prior supplies most of what is known of it.": ~(most_share >= _LEAST_SHARE),
         f"It rests on a few of the {units.name}.": effective_units < _FEWEST_UNITS,
         "Monte Carlo noise swamps it. Raise the budget, as in nodes=20_000.": (
-            moves.noisy_scatter > _MOST_NOISE * moves.scatter
+            influences.noisy_scatter > _MOST_NOISE * influences.scatter
         ),
     }
     conditions = [np.broadcast_to(x, is_local.shape) for x in faults.values()]

@@ -24,6 +24,7 @@ class Units:
     """The number of each row's unit."""
     counts: Array
     """How many copies of each unit there are, which is 1 unless rows have frequency weights."""
+    are_rows: bool = False
     groups: Groups | None = None
     remark: str = ""
     """How weights were read, if there are any."""
@@ -35,10 +36,6 @@ class Units:
     def total(self) -> int:
         return int(self.counts.sum())
 
-    @property
-    def are_rows(self) -> bool:
-        return self.name == "rows"
-
     def first_labels(self, rows: Rows) -> pd.Index:
         """The label of each unit's first row."""
         return rows.labels[np.unique(self.of_rows, return_index=True)[1]]
@@ -49,11 +46,14 @@ class Units:
 
 
 def row_units(rows: Rows) -> Units:
-    positions = np.arange(len(rows))
     if rows.counts is not None:
-        return Units(name="rows", of_rows=positions, counts=rows.counts, remark=_AS_COUNTS)
-    remark = "" if rows.weights is None else _AS_UNITS
-    return Units(name="rows", of_rows=positions, counts=np.ones(len(rows)), remark=remark)
+        counts = rows.counts
+        remark = _AS_COUNTS
+    else:
+        counts = np.ones(len(rows))
+        remark = "" if rows.weights is None else _AS_UNITS
+    positions = np.arange(len(rows))
+    return Units(name="rows", of_rows=positions, counts=counts, are_rows=True, remark=remark)
 
 
 def merged_units(of_rows: Array, groups: Groups | None) -> Units:

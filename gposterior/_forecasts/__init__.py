@@ -11,4 +11,7 @@ rounds are in `kernels`, where χ² members run compiled; any other method plays
 There are three ways in. `combine` plays a whole `table`, and returns a `combination`, which
 `scores`, `bound` and `hindsight` judge. A `combiner` plays one row at a time, and keeps a `ledger`
 of the forecasts that wait for an outcome. `command` reads a CSV file and calls `combine`.
+
+`series` puts a table's rows into series and into order. Both results keep a `record`, and the files
+`printing`, `plots`, `reliability` and `saving` do for it what their names say.
 """

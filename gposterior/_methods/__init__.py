@@ -10,7 +10,8 @@ no tuning to the comparator (Negrea, Bilodeau, Campolongo, Orabona and Roy, Neur
 2110.14804). Others weigh each expert by a function of the regret against it (`potential`).
 
 `player` is what they share, `strategy` is a method with its rate and loss range, and `loop` plays
-the rounds. They see only masses and losses, never what a node stands for.
+the rounds. They see only masses and losses, never what a node stands for. `regularizer` makes a
+method of a user's own f, and `kernels` has the compiled solver and rounds.
 """
 
 from gposterior._methods.abnormal import AbNormal

@@ -10,6 +10,7 @@ passes. The rest of the library holds an `Evaluator`, which cuts a source's loss
 sends them to workers; `union` joins several. `variables` and `new_data` give what every source can
 be asked for, with a default or a clear refusal where the source lacks the protocol.
 
-A `Prior` is a density on unconstrained points, with draws. `scipy_prior` and `bijectors` make one
-of SciPy's distributions, and `agreement` checks that a prior's draws follow its density.
+A `Prior` is a density on unconstrained points, with draws. `scipy_prior`, `scipy_families` and
+`bijectors` make one of SciPy's distributions, and `agreement` checks that a prior's draws follow
+its density. `rows` reads the data that a user's function is given.
 """

@@ -16,7 +16,7 @@ from gposterior._models.prior import Prior
 _BLOCK_CELLS = 2**20
 _CALL_VALUES = 2**19
 """A loss's own temporaries grow as rows × nodes × dimensions, so a block is cut into such calls."""
-_FEWEST_ROWS_A_CALL = 256
+_FEWEST_ROWS_PER_CALL = 256
 _CHECKED_ROWS, _CHECKED_NODES = 12, 20
 
 
@@ -73,7 +73,7 @@ class FunctionLoss:
         nodes = count(values)
         out = np.empty((stop - start, nodes))
         cells = _CALL_VALUES // max(self.prior.dimensions, 8)
-        height = min(stop - start, max(cells // nodes, _FEWEST_ROWS_A_CALL))
+        height = min(stop - start, max(cells // nodes, _FEWEST_ROWS_PER_CALL))
         width = max(cells // height, 1)
         for top in range(start, stop, height):
             bottom = min(top + height, stop)

@@ -43,7 +43,11 @@ class Prior(ABC):
         return []
 
     def log_densities(self, values: Values) -> dict[str, Array]:
-        """Each variable's log prior density, on its own scale, for an export."""
+        """Each variable's log prior density, on its own scale.
+
+        The export and the report's check of the prior read it. A hierarchy must give it, with
+        `group_level`, or the sandwich cannot find its groups and integrate out their effects.
+        """
         return {}
 
     def top_level(self, values: Values) -> dict[str, Array]:

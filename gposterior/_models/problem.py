@@ -56,7 +56,7 @@ class Problem:
             >>> gpo.Problem.from_pymc(model, loss=["fit"])
             Problem(parameters=1, rounds=3)
         """
-        if not is_model(model):
+        if not is_pymc_or_bambi(model):
             raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
         problem = cls.__new__(cls)
         problem._model = Evaluator.of(_read(model, [loss] if isinstance(loss, str) else loss))
@@ -76,14 +76,14 @@ def _read(model: Any, loss: Sequence[str] | None) -> Losses:
     return read_bambi(model, loss)
 
 
-def is_model(candidate: Any) -> bool:
+def is_pymc_or_bambi(candidate: Any) -> bool:
     libraries = (sys.modules.get("pymc"), sys.modules.get("bambi"))
     return any(library and isinstance(candidate, library.Model) for library in libraries)
 
 
-def as_model(problem: Any) -> Evaluator:
+def as_evaluator(problem: Any) -> Evaluator:
     """Whatever a user may pass as a problem."""
-    if is_model(problem):
+    if is_pymc_or_bambi(problem):
         problem = Problem.from_pymc(problem)
     if isinstance(problem, Problem):
         model = problem._model
@@ -107,19 +107,19 @@ def _refuse_mistaken(problem: Any) -> None:
             "from. A PyMC model's trace can go with it, as nodes=trace."
         )
     members = problem.values() if isinstance(problem, dict) else problem
-    if isinstance(problem, dict | list | tuple) and is_continuous(next(iter(members), None)):
+    if isinstance(problem, dict | list | tuple) and has_prior(next(iter(members), None)):
         raise TypeError("This takes one model. To weigh several against each other, use select.")
 
 
-def is_continuous(candidate: object) -> bool:
-    if isinstance(candidate, Problem) or is_model(candidate):
+def has_prior(candidate: object) -> bool:
+    if isinstance(candidate, Problem) or is_pymc_or_bambi(candidate):
         return True
     return _is_source(candidate) and isinstance(candidate, HasPrior)
 
 
 def as_prior(prior: Any) -> Prior:
-    if is_continuous(prior):
-        prior = as_model(prior).prior
+    if has_prior(prior):
+        prior = as_evaluator(prior).prior
         assert prior
         return prior
     return ScipyPrior(prior)

@@ -25,7 +25,7 @@ from gposterior._nodes.union import experts
 Prepared: TypeAlias = tuple[NodeLosses, list[Strategy]]
 
 
-def prepared(
+def prepare_nodes(
     model: Evaluator,
     strategies: Sequence[Strategy],
     nodes: object,
@@ -44,17 +44,17 @@ def prepared(
     for strategy in strategies:
         require_playable(model, strategy)
     if isinstance(nodes, NodeSet):
-        return settled(_on_given(model, nodes, executor), [*strategies, scoring])
+        return resolve_strategies(_on_given(model, nodes, executor), [*strategies, scoring])
     if model.prior:
         ladder = Ladder(rng, nodes, executor).add(model)
-        return adapted(ladder, strategies, online=online, scoring=scoring)
+        return adapt_nodes(ladder, strategies, online=online, scoring=scoring)
     if nodes is not None:
         raise TypeError(
             "A table's nodes are its columns, so a budget or a trace does not apply. To give the "
             "experts prior masses, pass gpo.Nodes(values, log_mass)."
         )
     _, size = listed_nodes(model)
-    return settled(NodeLosses(model, experts(size), executor), [*strategies, scoring])
+    return resolve_strategies(NodeLosses(model, experts(size), executor), [*strategies, scoring])
 
 
 def require_within_limits(model: Evaluator, nodes: object) -> None:
@@ -71,7 +71,7 @@ def require_playable(model: Evaluator, strategy: Strategy) -> None:
         model.rows.require_order(f"{strategy.name} at this rate{where}")
 
 
-def settled(on_nodes: NodeLosses, strategies: Sequence[Strategy]) -> Prepared:
+def resolve_strategies(on_nodes: NodeLosses, strategies: Sequence[Strategy]) -> Prepared:
     """Fill in what the strategies leave open, on nodes that cannot be refined."""
     models = [x.model for x in on_nodes.classes or [on_nodes]]
 
@@ -89,7 +89,7 @@ def _awaits_range(strategy: Strategy) -> bool:
     return strategy.auto_range and not strategy.loss_range
 
 
-def adapted(
+def adapt_nodes(
     ladder: Ladder,
     strategies: Sequence[Strategy],
     *,
@@ -114,7 +114,7 @@ def adapted(
     everything = [robust.resolved(refine, x) for x in everything]
     if any(map(_awaits_range, everything)):
         tempered = [replace(BAYES, eta=rate) for rate in ranges.RATES]
-        _, everything = settled(refine(tempered, ROUGH_SHARE), everything)
+        _, everything = resolve_strategies(refine(tempered, ROUGH_SHARE), everything)
     played = everything[:-1]
     if online:  # A run is compared with Bayes's in every round.
         played.insert(0, BAYES)

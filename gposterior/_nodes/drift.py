@@ -13,7 +13,7 @@ from gposterior._smc.proposals.mixture import Mixture
 _SPACING = 1.5
 """Between steps, in posterior sds."""
 _MOST_STEPS = 48
-DRAWS_A_STEP = 150
+DRAWS_PER_STEP = 150
 _BEYOND_CHANCE = 6.0
 """A squared move is a drift if it is so many times what new rows would give by chance."""
 _FITTED_DRAWS = 2000

@@ -12,9 +12,9 @@ from gposterior._core.types import Array, Eta, RangeArgument, Seed, Values, each
 from gposterior._files import archive
 from gposterior._files.registry import Request, opens
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_model, as_prior
+from gposterior._models.problem import as_evaluator, as_prior
 from gposterior._nodes import saving
-from gposterior._nodes.adapt import adapted
+from gposterior._nodes.adapt import adapt_nodes
 from gposterior._nodes.fixed import quadrature
 from gposterior._nodes.fixed.arrays import from_arrays
 from gposterior._nodes.ladder import Ladder
@@ -145,7 +145,7 @@ class Nodes:
             [1.0, 1.6]
         """
         strategy = Strategy.of(method, eta, loss_range)
-        model = as_model(problem)
+        model = as_evaluator(problem)
         if not model.prior:
             raise TypeError(
                 "Nodes.adapt needs a Problem or a PyMC model. A table's nodes are its columns."
@@ -158,7 +158,7 @@ class Nodes:
             direct=False,
         )
         with long_call(progressbar):
-            on_nodes, _ = adapted(ladder.add(model), [strategy], online=online, with_bayes=True)
+            on_nodes, _ = adapt_nodes(ladder.add(model), [strategy], online=online, with_bayes=True)
         return public(on_nodes.nodes)
 
     @classmethod
@@ -214,7 +214,7 @@ def unwrapped(argument: Any) -> Any:
 def _opened(saved: dict[str, Any], request: Request) -> Nodes:
     nodes = saving.unpack(saved)
     if request.problem is not None:
-        model = as_model(request.problem)
+        model = as_evaluator(request.problem)
         adaptation = nodes.provenance.adaptation
         losses = adaptation.losses if adaptation and model.prior else None
         require_same_problem(model, nodes, losses)

@@ -40,7 +40,7 @@ class Adaptation:
 @dataclass(frozen=True, eq=False)
 class Provenance:
     kind: Kind
-    groups: Array | None = None
+    replicates: Array | None = None
     """Which independent replicate each node is from. Negative for a node with an exact mass."""
     prior: Array | None = None
     """A `prior_probe` of the prior that the masses stand for."""

@@ -28,7 +28,7 @@ def pack(nodes: NodeSet) -> dict[str, Any]:
         "values": nodes.values,
         "log_mass": nodes.log_mass,
         "kind": provenance.kind,
-        "groups": provenance.groups,
+        "groups": provenance.replicates,
         "prior": provenance.prior,
         "doubts": [str(x) for x in provenance.diagnostics],
         "codes": [x.code for x in provenance.diagnostics],
@@ -47,7 +47,7 @@ def unpack(saved: dict[str, Any]) -> NodeSet:
     doubts = zip(saved["codes"], saved["doubts"], strict=True)
     provenance = Provenance(
         kind=saved["kind"],
-        groups=saved["groups"],
+        replicates=saved["groups"],
         prior=saved["prior"],
         diagnostics=[Diagnostic(code=code, reason=text, advice="") for code, text in doubts],
         adaptation=adaptation,

@@ -90,12 +90,14 @@ def numbered_union(parts: Sequence[NodeSet], log_prior: Array) -> NodeSet:
     """Nodes that are known by their position, and keep the replicates that they came from."""
     arguments.node_count(sum(map(len, parts)), 1, "The union")
     log_mass = joint_log_mass(parts, log_prior)
-    groups = np.concatenate([_groups(x) for x in parts])
-    provenance = Provenance("adapted", groups) if groups.max() >= 0 else Provenance("experts")
+    replicates = np.concatenate([_replicates(x) for x in parts])
+    provenance = (
+        Provenance("adapted", replicates) if replicates.max() >= 0 else Provenance("experts")
+    )
     return NodeSet(np.arange(len(log_mass)), log_mass, provenance)
 
 
-def _groups(nodes: NodeSet) -> Array:
-    if nodes.provenance.groups is None:  # The masses are exact, so they belong to no replicate.
+def _replicates(nodes: NodeSet) -> Array:
+    if nodes.provenance.replicates is None:  # The masses are exact, so they belong to no replicate.
         return np.full(len(nodes), -1, np.int8)
-    return nodes.provenance.groups
+    return nodes.provenance.replicates

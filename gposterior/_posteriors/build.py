@@ -23,7 +23,7 @@ _TYPICAL_DRAWS = 1000
 
 
 def posterior_of(on_nodes: NodeLosses, strategy: Strategy, player: Player) -> PosteriorData:
-    data = weights_of(on_nodes, strategy, player)
+    data = record_of(on_nodes, strategy, player)
     all_notes = [
         *data.notes,
         *notes.on_range(on_nodes, strategy),
@@ -36,10 +36,10 @@ def posterior_of(on_nodes: NodeLosses, strategy: Strategy, player: Player) -> Po
 def live_posterior(on_nodes: NodeLosses, strategy: Strategy, player: Player) -> PosteriorData:
     """A learner's, whose model has none of the rows."""
     method_notes = notes.on_method(on_nodes, strategy, player)
-    return replace(weights_of(on_nodes, strategy, player), notes=method_notes, is_live=True)
+    return replace(record_of(on_nodes, strategy, player), notes=method_notes, is_live=True)
 
 
-def weights_of(
+def record_of(
     on_nodes: NodeLosses, strategy: Strategy, player: Player, part: slice | None = None
 ) -> PosteriorData:
     """The record, with no notes on the strategy.

@@ -7,8 +7,8 @@ from gposterior._core.parallel.workers import as_executor
 from gposterior._core.progress import long_call
 from gposterior._core.types import Eta, RangeArgument, Seed
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_model
-from gposterior._nodes.adapt import prepared
+from gposterior._models.problem import as_evaluator
+from gposterior._nodes.adapt import prepare_nodes
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors import build, reliability
 from gposterior._posteriors.result import Posterior
@@ -57,8 +57,8 @@ def posterior(
     """
     with long_call(progressbar):
         strategy = Strategy.of(method, eta, loss_range, robustness)
-        model = as_model(problem)
-        on_nodes, (strategy, _) = prepared(
+        model = as_evaluator(problem)
+        on_nodes, (strategy, _) = prepare_nodes(
             model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=False
         )
         player = on_nodes.terminal(strategy)

@@ -63,7 +63,7 @@ def _derived(data: PosteriorData, names: list[str]) -> WeightedDraws:
         return data.derived
     model = data.require_model(f"The variable {names[0]!r}")
     most_nodes = _most_nodes(data, model, names)
-    if len(nodes) > most_nodes and data.nodes.provenance.groups is not None:
+    if len(nodes) > most_nodes and data.nodes.provenance.replicates is not None:
         # Long Deterministics would not fit in memory. The mcse includes this resampling.
         nodes, weights = np.unique(resample(data.weights, most_nodes, 0.5), return_counts=True)
     arrays = derived_variables(model, take(data.nodes.values, nodes), names)

@@ -1,7 +1,7 @@
 """Monte Carlo errors: the larger of what independent replicates show and what theory predicts.
 
-Sampled nodes come from a few independent replicates, and `groups` says which one each node is from.
-A node with an exact mass is in group -1, and adds no error.
+Sampled nodes come from a few independent replicates, and `replicates` holds each node's number.
+A node with an exact mass has the number -1, and adds no error.
 """
 
 import math
@@ -15,9 +15,9 @@ FEW_REPLICATES = 1.6
 """Widens an error that rests on four replicates alone, so that ±2 of it cover 95%."""
 
 
-def by_group(groups: Array, terms: Array) -> Array:
+def by_replicate(replicates: Array, terms: Array) -> Array:
     """Sums over the nodes of each replicate."""
-    return np.bincount(groups + 1, terms, minlength=2)[1:]
+    return np.bincount(replicates + 1, terms, minlength=2)[1:]
 
 
 def between(deviations: Array) -> float:
@@ -44,13 +44,13 @@ def is_sampled(nodes: NodeSet, finite: bool) -> bool:
     return known_error(nodes, finite) is None
 
 
-def mean_error(groups: Array | None, weights: Array, centred: Array) -> float:
+def mean_error(replicates: Array | None, weights: Array, centred: Array) -> float:
     """The error of a weighted mean, given the values less that mean."""
     terms = weights * centred
-    if groups is None:
+    if replicates is None:
         return float(np.linalg.norm(terms))
-    predicted = np.linalg.norm(terms[groups >= 0])
-    observed = between(by_group(groups, terms))
+    predicted = np.linalg.norm(terms[replicates >= 0])
+    observed = between(by_replicate(replicates, terms))
     return float(np.fmax(predicted, observed))
 
 
@@ -58,9 +58,9 @@ def mass_error(nodes: NodeSet, weights: Array) -> float:
     """The error of the logarithm of the total weight before it was normalised."""
     provenance = nodes.provenance
     shifts = weights - np.exp(nodes.log_mass)
-    if provenance.groups is None or not provenance.adaptation:
+    if provenance.replicates is None or not provenance.adaptation:
         return float(np.linalg.norm(shifts))
-    shares = by_group(provenance.groups, weights)
+    shares = by_replicate(provenance.replicates, weights)
     predicted_variance = weights @ provenance.adaptation.mass_variance / len(shares)
     # Masses are scaled to sum to one, which brings in the noise of the nodes that hold the prior.
     predicted_variance += 0.25 * np.sum(shifts**2)

@@ -40,7 +40,8 @@ def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Gr
     if not any(x.rows.nnz for x in effects.values()):
         return None
 
-    # The terms that can belong to a group are the effects' priors, and those of no variable.
+    # The terms that can belong to a group are the effects' priors, and the potentials, which are
+    # not named for a variable.
     all_terms = next(iter(effects.values())).prior_terms
     terms = [name for name in all_terms if name in effects or name not in variables]
     blocks = [[x.rows for x in effects.values()]]
@@ -49,13 +50,18 @@ def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Gr
 
     term_sizes = [all_terms[term].shape[0] for term in terms]
     effect_sizes = [x.rows.shape[1] for x in effects.values()]
-    ends = np.cumsum([model.rounds, *term_sizes, *effect_sizes])
-    of_rows, *of_others, _of_clusters = np.split(numbers, ends)
+    ends = np.cumsum([model.rounds, sum(term_sizes), sum(effect_sizes)])
+    of_rows, of_terms, of_effects, _ = np.split(numbers, ends)
     return Groups(
         rows=of_rows,
-        effects=dict(zip(effects, of_others[len(terms) :], strict=True)),
-        prior_terms=dict(zip(terms, of_others[: len(terms)], strict=True)),
+        effects=_by_name(of_effects, list(effects), effect_sizes),
+        prior_terms=_by_name(of_terms, terms, term_sizes),
     )
+
+
+def _by_name(numbers: Array, names: list[str], sizes: list[int]) -> dict[str, Array]:
+    parts = np.split(numbers, np.cumsum(sizes, dtype=int))[:-1]
+    return dict(zip(names, parts, strict=True))
 
 
 def _group_numbers(links: sparse.sparray, clusters: Array | None, rounds: int) -> Array:

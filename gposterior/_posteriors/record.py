@@ -58,8 +58,9 @@ class PosteriorData:
     model_with_rows: Lazy[Evaluator] | None = None
     """A learner's rows, which are joined only if an export needs them."""
     reported: Values | None = None
+    """In a saved file, which has no model: the values as the model reports them."""
     derived: WeightedDraws | None = None
-    """These two stand in for the model in a saved file."""
+    """In a saved file: draws of what the model derives from its parameters."""
     class_log_prior: float = 0.0
     """If it is one class of a selection. NaN where the sum of the classes' masses is unknown."""
 

@@ -1,6 +1,6 @@
 """Whether a posterior can be trusted. Each check is a function from its record to a diagnostic.
 
-To add one, write it, list it in `WEIGHT_CHECKS`, and give its words an entry in
+To add one, write it, list it in `WEIGHT_DIAGNOSTICS`, and give its words an entry in
 `_core/diagnostics.py`.
 """
 
@@ -70,9 +70,9 @@ def pareto_k(log_weights: Array) -> float:
 def few_nodes(data: PosteriorData) -> Diagnostic | None:
     """Too few nodes carry the weight."""
     nodes = data.nodes
-    groups = nodes.provenance.groups
-    if groups is not None and groups.min() < 0:  # Exact masses add no sampling error.
-        ess = 1 / (np.sum(data.weights[groups >= 0] ** 2) + 1e-300)
+    replicates = nodes.provenance.replicates
+    if replicates is not None and replicates.min() < 0:  # Exact masses add no sampling error.
+        ess = 1 / (np.sum(data.weights[replicates >= 0] ** 2) + 1e-300)
     else:
         ess = effective_size(data.log_weights)
     if ess < _least_ess(nodes):
@@ -173,24 +173,24 @@ def uncertain_masses(data: PosteriorData) -> Diagnostic | None:
 def ladders_disagree(data: PosteriorData) -> Diagnostic | None:
     """The independent replicates give different means for some parameter."""
     provenance = data.nodes.provenance
-    if not provenance.adaptation or provenance.groups is None:
+    if not provenance.adaptation or provenance.replicates is None:
         return None
     has_weight = data.weights > 1e-12
     weights = data.weights[has_weight]
-    groups = provenance.groups[has_weight]
+    replicates = provenance.replicates[has_weight]
     for name, array in named(data.nodes.values).items():
         for column in array[has_weight].reshape(len(weights), -1).T:
             centred = column - weights @ column
             with np.errstate(over="ignore", invalid="ignore"):
                 sd = math.sqrt(weights @ centred**2)
-            scatter = errors.between(errors.by_group(groups, weights * centred))
+            scatter = errors.between(errors.by_replicate(replicates, weights * centred))
             rounding = 1e-12 * abs(column[0])
             if scatter > _MOST_SCATTER * sd > rounding:
                 return diagnostic("ladders_disagree", name=name, sds=2 * scatter / sd)
     return None
 
 
-WEIGHT_CHECKS: list[Callable[[PosteriorData], Diagnostic | None]] = [
+WEIGHT_DIAGNOSTICS: list[Callable[[PosteriorData], Diagnostic | None]] = [
     few_nodes,
     heavy_tail,
     grid_fit,
@@ -216,7 +216,7 @@ def first_finding(
 def of_weights(data: PosteriorData) -> list[Diagnostic]:
     if errors.is_whole_space(data.nodes, data.finite):
         return []
-    return first_finding(WEIGHT_CHECKS, data)
+    return first_finding(WEIGHT_DIAGNOSTICS, data)
 
 
 def of_posterior(data: PosteriorData) -> list[Diagnostic]:

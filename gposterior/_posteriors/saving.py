@@ -9,7 +9,7 @@ from gposterior._core.vectors.block import Block
 from gposterior._files.registry import Request, stored
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.new_data import blank
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._nodes.probes import require_same_problem
 from gposterior._posteriors import draws
 from gposterior._posteriors.record import PosteriorData
@@ -36,7 +36,7 @@ stored("posterior", _without_model)(PosteriorData)
 
 
 def given_model(request: Request) -> Evaluator | None:
-    return None if request.problem is None else as_model(request.problem)
+    return None if request.problem is None else as_evaluator(request.problem)
 
 
 def restored(data: PosteriorData, model: Evaluator | None, request: Request) -> PosteriorData:

@@ -42,7 +42,7 @@ def summary(data: PosteriorData, var_names: VarNames = None, prob: float = 0.95)
     scalars = draws.scalars(data, var_names)
     weights = scalars.weights
     provenance = data.nodes.provenance
-    groups = None if provenance.groups is None else provenance.groups[scalars.nodes]
+    replicates = None if provenance.replicates is None else provenance.replicates[scalars.nodes]
     is_grid = provenance.kind == "grid"
     known = errors.known_error(data.nodes, data.finite)
     rows = {}
@@ -52,6 +52,6 @@ def summary(data: PosteriorData, var_names: VarNames = None, prob: float = 0.95)
             centred = column - mean
             sd = math.sqrt(weights @ centred**2)
             lower, upper = draws.quantiles(column, weights, [tail, 1 - tail], smooth=is_grid)
-            mcse = errors.mean_error(groups, weights, centred) if known is None else known
+            mcse = errors.mean_error(replicates, weights, centred) if known is None else known
         rows[label] = (mean, sd, lower, upper, mcse)
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "mcse"])

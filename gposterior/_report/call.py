@@ -12,7 +12,7 @@ from gposterior._core.types import Seed, VarNames
 from gposterior._fits.clusters import read_clusters
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.sandwich import Sandwich, reported_sandwich
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._models.variables import example_values
 from gposterior._nodes.adapt import require_within_limits
 from gposterior._nodes.nodes import Nodes, unwrapped
@@ -61,7 +61,7 @@ def report(
         ['intervals']
     """
     with long_call(progressbar):
-        model = as_model(problem)
+        model = as_evaluator(problem)
         # Wrong arguments fail before the long work.
         require_within_limits(model, unwrapped(nodes))
         if cluster is not None:
@@ -123,7 +123,7 @@ def _estimates(posteriors: dict[str, PosteriorData], sandwich: Sandwich | Missin
 
 def _influence(fit: Fit, sandwich: Sandwich, affected: list[str]) -> pd.DataFrame:
     """In posterior sds, for the quantities to plot. Those that findings name come first."""
-    moves = sandwich.moves / np.where(sandwich.sd > 0, sandwich.sd, 1)
-    table = pd.DataFrame(moves, sandwich.units.first_labels(fit.rows), sandwich.names.tolist())
+    influences = sandwich.influences / np.where(sandwich.sd > 0, sandwich.sd, 1)
+    table = pd.DataFrame(influences, sandwich.units.first_labels(fit.rows), sandwich.names.tolist())
     plotted = [name for name in dict.fromkeys([*affected, *table]) if name in table]
     return table[plotted[:_MOST_PLOTTED]]

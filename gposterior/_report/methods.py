@@ -11,7 +11,7 @@ from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.protocols import NoFloor
 from gposterior._nodes import flat, robust
-from gposterior._nodes.adapt import prepared
+from gposterior._nodes.adapt import prepare_nodes
 from gposterior._posteriors.build import posterior_of
 from gposterior._posteriors.fit import fit_of
 from gposterior._posteriors.record import PosteriorData
@@ -46,7 +46,7 @@ def play_methods(
     if is_online:
         wanted += _GENERALIZED
         scoring = Strategy.of("bayes", None, "auto")
-    on_nodes, (*strategies, scoring) = prepared(
+    on_nodes, (*strategies, scoring) = prepare_nodes(
         model, wanted, nodes, random_seed, executor, online=is_online, scoring=scoring
     )
 

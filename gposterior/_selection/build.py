@@ -46,7 +46,7 @@ def _class_posteriors(posterior: UnionPosterior) -> list[PosteriorData | None]:
         union.classes, union.parts, posterior.log_shares, strict=True
     ):
         if log_share > -math.inf:
-            classes.append(build.weights_of(on_nodes, posterior.strategy, posterior.player, part))
+            classes.append(build.record_of(on_nodes, posterior.strategy, posterior.player, part))
         else:
             classes.append(None)
     return classes

@@ -16,7 +16,7 @@ from gposterior._core import arguments
 from gposterior._core.types import Array
 from gposterior._models import variables
 from gposterior._models.evaluator import Evaluator, naming_class
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._models.protocols import HasLikelihood
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.union import class_log_prior, class_weight
@@ -107,7 +107,7 @@ class Family:
             if problem is None and not self.is_listed:
                 self.ended = True
                 return
-            model = as_model(problem).as_class(label)
+            model = as_evaluator(problem).as_class(label)
             require_proper(model, "The evidence")
             _require_same_rounds(model, self.models)
             _require_same_observations(model, self.models)

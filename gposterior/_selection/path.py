@@ -11,7 +11,7 @@ import numpy as np
 
 from gposterior._core.progress import long_call
 from gposterior._methods.strategy import Strategy
-from gposterior._nodes.adapt import adapted
+from gposterior._nodes.adapt import adapt_nodes
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
 from gposterior._posteriors.runs import regret
@@ -26,7 +26,7 @@ def play_path(
     with long_call(progressbar):
         if ladder.models:
             # An automatic range keeps the numbers that the last posterior had.
-            union, _ = adapted(ladder, [replace(strategy, auto_range=False)], online=True)
+            union, _ = adapt_nodes(ladder, [replace(strategy, auto_range=False)], online=True)
         run = run_of(union, strategy)
         regrets = [
             _regret_against(run, on_nodes, part)

@@ -10,7 +10,7 @@ from gposterior._core.vectors.weights import log_sum
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
 from gposterior._models.variables import listed_nodes
-from gposterior._nodes.adapt import Prepared, adapted, require_playable, settled
+from gposterior._nodes.adapt import Prepared, adapt_nodes, require_playable, resolve_strategies
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.union import experts
@@ -68,11 +68,11 @@ def _union(family: Family, ladder: Ladder, strategy: Strategy) -> Prepared:
         for model in family.models:
             _, size = listed_nodes(model)
             tables.append(NodeLosses(model, experts(size)))
-        return settled(NodeLosses.joint(tables, family.log_prior()), [strategy])
+        return resolve_strategies(NodeLosses.joint(tables, family.log_prior()), [strategy])
     for model in family.models[len(ladder.models) :]:
         require_playable(model, strategy)
         ladder.add(model, family.log_prior())
-    return adapted(ladder, [strategy], online=False)
+    return adapt_nodes(ladder, [strategy], online=False)
 
 
 def class_log_shares(union: NodeLosses, player: Player) -> Array:

@@ -17,7 +17,7 @@ from gposterior._smc.target import Particles, Target
 
 _LOWEST = -1e300
 """Stands for -∞, between which quantiles cannot be interpolated."""
-_TRIES_A_RATE = 4
+_TRIES_PER_RATE = 4
 """Trajectories at one rate, until most particles have accepted one."""
 _REPLACING_WINDOWS = 3
 """After so many windows, a particle that stays apart is in a mode of its own, and no laggard."""
@@ -63,7 +63,7 @@ def anneal(
         target = between(share)
         particles = _particles_at(points, target)
         metric = metric_for(np.vstack(recent_points), target, start.settings, rank=0)
-        for _ in range(_TRIES_A_RATE):
+        for _ in range(_TRIES_PER_RATE):
             particles, accepted, step = transition(particles, target, metric, step, start)
             recent_points = [*recent_points[-2:], particles.points]
             if accepted.mean() > 0.5:

@@ -13,35 +13,43 @@ from releases import DATA, FORMULAS, LEARNED, bambi_model
 import gposterior as gpo
 from gposterior._files.result import data_of
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "342d608"
-NAMES = sorted(x.stem for x in FOLDER.glob("*.npz") if x.stem != "expected")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FOLDER = FIXTURES / "342d608"
+RELEASES = sorted(x.parent for x in FIXTURES.glob("*/expected.npz"))
+FILES = sorted(x for folder in RELEASES for x in folder.glob("*.npz") if x.stem != "expected")
 
 
-def loaded(name, problem=None):
+def loaded(path, problem=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gpo.ReliabilityWarning)  # The files have few nodes.
-        result = gpo.load(FOLDER / f"{name}.npz", problem)
+        result = gpo.load(path, problem)
         return result, releases.figures(result)
 
 
-def assert_as_saved(name, figures):
-    with np.load(FOLDER / "expected.npz") as expected:
-        tables = {key.split()[1]: expected[key] for key in expected if key.split()[0] == name}
+def assert_as_saved(path, figures):
+    with np.load(path.with_stem("expected")) as expected:
+        tables = {key.split()[1]: expected[key] for key in expected if key.split()[0] == path.stem}
     assert tables
     for table, want in tables.items():
         assert_allclose(figures[table], want, rtol=1e-6, atol=1e-12, err_msg=table)
 
 
-@pytest.mark.parametrize("name", [x for x in NAMES if not x.startswith("learner-")])
-def test_every_kind_shows_the_figures_that_it_was_saved_with(name):
-    assert_as_saved(name, loaded(name)[1])
+@pytest.mark.parametrize(
+    "path",
+    [x for x in FILES if not x.stem.startswith("learner-")],
+    ids=lambda path: f"{path.parent.name} {path.stem}",
+)
+def test_every_kind_shows_the_figures_that_it_was_saved_with(path):
+    assert_as_saved(path, loaded(path)[1])
 
 
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
 @pytest.mark.parametrize("name", FORMULAS)
-def test_a_learner_of_a_bambi_model_goes_on(name):
+def test_a_learner_of_a_bambi_model_goes_on(folder, name):
     """Loading checks that the migrated rows give the losses that were stored."""
-    learner, figures = loaded(f"learner-{name}", bambi_model(name))
-    assert_as_saved(f"learner-{name}", figures)
+    path = folder / f"learner-{name}.npz"
+    learner, figures = loaded(path, bambi_model(name))
+    assert_as_saved(path, figures)
     if name == "trials":
         learner.observe(DATA[LEARNED:])
         want = gpo.posterior(bambi_model(name), random_seed=0).summary()
@@ -49,7 +57,7 @@ def test_a_learner_of_a_bambi_model_goes_on(name):
 
 
 def test_an_export_has_the_groups_last():
-    post = loaded("bambi")[0]
+    post = loaded(FOLDER / "bambi.npz")[0]
     with np.load(FOLDER / "bambi.npz") as arrays:
         assert b"last_dims" not in arrays["header"].tobytes()
     assert post.to_arviz(log_likelihood=False).posterior["x|g"].dims[-1] == "g__factor_dim"

@@ -85,4 +85,5 @@ def test_a_check_finds_its_fault_and_passes_a_right_model(check, faulty):
 def test_a_check_says_what_the_fit_lacks():
     verdicts = {check.__name__: check(regression(NOISE)) for check in CHECKS}
     lacking = [kind for kind, verdict in verdicts.items() if isinstance(verdict, Missing)]
-    assert lacking == ["outliers", "prediction", "prior"]
+    assert {"outliers", "prediction", "prior"} <= set(lacking)
+    assert {"intervals", "drift"}.isdisjoint(lacking)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gposterior as gpo
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 
 RNG = np.random.default_rng(1)
 GROUP = RNG.permutation(np.repeat(np.arange(40), 5))
@@ -109,7 +109,7 @@ def test_coefficients_are_a_groups_effects_only_under_a_random_scale(name):
     is_hierarchy, mean = MEANS[name]
     with pm.Model() as model:
         pm.Normal("y", mean(pm.Normal("b", 0, 0.25, shape=2), pm.HalfNormal("k")), observed=X[:, 0])
-    assert ("b" in as_model(model).prior.group_level) == is_hierarchy
+    assert ("b" in as_evaluator(model).prior.group_level) == is_hierarchy
 
 
 def test_a_tight_prior_on_the_coefficients_of_a_curve_is_found():

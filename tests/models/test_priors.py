@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import gposterior as gpo
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 
 ANGLES = np.array([0.2, -0.3, 0.5, 0.1, 0.4])
 
@@ -84,7 +84,7 @@ def test_the_first_draws_follow_the_seed():
     def first_draws():
         with pm.Model() as model:
             pm.Normal("y", pm.StudentT("x", nu=2, sigma=2), 1, observed=1)
-        return as_model(model).prior.draw(5, np.random.default_rng(0))
+        return as_evaluator(model).prior.draw(5, np.random.default_rng(0))
 
     np.testing.assert_array_equal(first_draws(), first_draws())
 

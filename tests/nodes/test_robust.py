@@ -9,7 +9,7 @@ from problems import engel_data, location
 from scipy import integrate, special, stats
 
 import gposterior as gpo
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 
 TEN = np.array([-1.2, -0.7, -0.3, 0, 0.1, 0.4, 0.6, 0.9, 1.3, 12])
 COUNTS = np.array([2, 3, 1, 4, 2, 3, 2, 1, 3, 40])
@@ -74,7 +74,7 @@ def test_the_loss_against_quadrature(family, beta):
     y = np.array([0, 1, 1]) if is_discrete else np.array([0.2, 1.0, 3.0])
     with pm.Model() as model:
         getattr(pm, family)("y", **parameters(pm.Uniform("x")), observed=y)
-    table = as_model(model).source.power_loss(beta).losses({"x": points}, 0, 3)
+    table = as_evaluator(model).source.power_loss(beta).losses({"x": points}, 0, 3)
     for losses, law in zip(table.T, map(frozen, points), strict=True):
         if is_discrete:
             density = law.pmf(y)

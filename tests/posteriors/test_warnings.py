@@ -145,7 +145,7 @@ def uncertain_constants():
 
 def one_ladder_elsewhere():
     final = sound().posterior
-    values = final.nodes.values + 5 * (final.nodes.provenance.groups == 0)
+    values = final.nodes.values + 5 * (final.nodes.provenance.replicates == 0)
     warn(
         reliability.of_posterior(replace(final, nodes=replace(final.nodes, values=values))),
         "spoiled",

@@ -10,7 +10,7 @@ from scipy import special, stats
 from test_traces import trace_of
 
 import gposterior as gpo
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._nodes.targets import LossTargets, Prefix
 from gposterior._smc.modes import without_gradients
 from gposterior._smc.modes.search import find_modes
@@ -74,7 +74,7 @@ def test_two_modes_that_no_trajectory_crosses_get_their_shares(trace):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_neck_of_a_funnel_is_no_mode(seed):
-    targets = LossTargets(as_model(with_rows(0, is_folded=False)[0]), has_gradients=True)
+    targets = LossTargets(as_evaluator(with_rows(0, is_folded=False)[0]), has_gradients=True)
     start = Start(np.random.default_rng(seed), SETTINGS)
     hints = np.empty((0, targets.dimensions))
     assert not find_modes(targets, {Prefix(targets.model.rounds): 1.0}, hints, start).basins
@@ -87,7 +87,7 @@ def test_the_search_finds_a_narrow_twin_that_no_draw_comes_near(dimensions, narr
         return -np.logaddexp(first, -((x - wide) ** 2).sum(axis=1) / 2)
 
     problem = gpo.Problem(stats.uniform(np.full(dimensions, -10), 20), loss)
-    targets = LossTargets(as_model(problem), has_gradients=False)
+    targets = LossTargets(as_evaluator(problem), has_gradients=False)
     for seed in range(5):
         seeds = without_gradients.seeds(
             targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed)

@@ -1,7 +1,8 @@
 """Every migration. Each module takes a file of its version to the next.
 
 A migration works on the header's content while that is still JSON, since old records cannot be
-decoded. It gets the kind of file, that content, and the file's `Encoding`.
+decoded. It gets the kind of file, that content, and the file's `Encoding`. The one exception
+is `version2.learner_rows`, which needs the user's model, so a learner calls it as it is loaded.
 """
 
 from typing import Any

@@ -30,7 +30,7 @@ def joined(replicates: Sequence[Replicate], index: int, model: Evaluator) -> Nod
     provenance = Provenance(
         kind="adapted",
         adaptation=_adaptation(replicates, pools, model, values),
-        groups=np.repeat(np.arange(len(pools), dtype=np.int8), [len(x) for x in pools]),
+        replicates=np.repeat(np.arange(len(pools), dtype=np.int8), [len(x) for x in pools]),
         prior=prior_probe(prior),
         diagnostics=prior.diagnostics(),
         flat=prior.flat,

@@ -24,7 +24,7 @@ from gposterior._smc.sampler import Sampler
 from gposterior._smc.settings import SETTINGS
 from gposterior._smc.target import PRIOR
 
-_GROUPS = 8
+_REPLICATES = 8
 """A sample is cut into so many parts, whose differences give its errors."""
 _RUNG_SIZE = 1000
 _SOBOL_BITS = 30
@@ -36,7 +36,7 @@ def _equally_weighted(prior: Prior, values: Values, size: int) -> NodeSet:
         return NodeSet(values, np.zeros(1), Provenance("points"))
     provenance = Provenance(
         kind="sample",
-        groups=(np.arange(size) * _GROUPS // size).astype(np.int8),
+        replicates=(np.arange(size) * _REPLICATES // size).astype(np.int8),
         prior=prior_probe(prior),
         diagnostics=prior.diagnostics(),
     )

@@ -14,7 +14,7 @@ from gposterior._core.types import RangeArgument, Seed, VarNames, take
 from gposterior._fits.clusters import read_clusters
 from gposterior._methods.strategy import WITH_RATES, Method, Strategy
 from gposterior._models.evaluator import Evaluator
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors import build
 from gposterior._posteriors.calibration import sandwich
@@ -74,7 +74,7 @@ def calibrate(
         True
     """
     strategy = Strategy.of(method, None, loss_range)
-    model = as_model(problem)
+    model = as_evaluator(problem)
     arguments.probability(prob, "prob")
     _require_suitable(by, strategy, model, has_clusters=cluster is not None)
     clusters = None if cluster is None else read_clusters(cluster, model.rows).numbers
@@ -148,5 +148,5 @@ def _posteriors(search: Search, chosen: ChosenRate) -> dict[float, PosteriorData
         if eta == chosen.eta:
             posteriors[eta] = build.posterior_of(search.on_nodes, strategy, player)
         else:
-            posteriors[eta] = build.weights_of(search.on_nodes, strategy, player)
+            posteriors[eta] = build.record_of(search.on_nodes, strategy, player)
     return posteriors

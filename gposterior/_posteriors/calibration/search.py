@@ -11,7 +11,7 @@ from gposterior._core.diagnostics import Diagnostic
 from gposterior._core.types import Array
 from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.evaluator import Evaluator
-from gposterior._nodes.adapt import adapted, on_ladder, prepared
+from gposterior._nodes.adapt import adapt_nodes, on_ladder, prepare_nodes
 from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.nodeset import NodeSet
 
@@ -45,9 +45,9 @@ class Search:
         self.ladder = None
         if model.prior and not isinstance(nodes, NodeSet):
             self.ladder = Ladder(rng, nodes, executor).add(model)
-            on_nodes, strategies = adapted(self.ladder, first, online=False)
+            on_nodes, strategies = adapt_nodes(self.ladder, first, online=False)
         else:
-            on_nodes, strategies = prepared(model, first, nodes, rng, executor, online=False)
+            on_nodes, strategies = prepare_nodes(model, first, nodes, rng, executor, online=False)
         self.on_nodes = on_nodes
         """It is replaced by a new object whenever nodes are added."""
         self._strategy = strategies[0]  # An automatic range now has its numbers.

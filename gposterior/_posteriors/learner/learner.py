@@ -14,7 +14,7 @@ from gposterior._core.types import Array, Eta, Seed
 from gposterior._files import archive
 from gposterior._files.registry import Request, opens
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_model, is_continuous
+from gposterior._models.problem import as_evaluator, has_prior
 from gposterior._nodes.flat import require_proper
 from gposterior._nodes.nodes import unwrapped
 from gposterior._posteriors.learner import robust, saving
@@ -60,7 +60,7 @@ class Learner:
     ) -> None:
         strategy = Strategy.of(method, eta, loss_range, robustness)
         rng = child(generator(random_seed))
-        model = as_model(experts) if is_continuous(experts) else None
+        model = as_evaluator(experts) if has_prior(experts) else None
         strategy = robust.vetted(strategy, model)
         if strategy.auto_range:
             raise ValueError(

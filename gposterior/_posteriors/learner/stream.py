@@ -229,13 +229,13 @@ class Stream:
             return None
 
         log_weights = player.log_mass - beta * player.behind()
-        groups = self.nodes.provenance.groups
-        assert groups is not None
-        replicates = [np.flatnonzero(groups == k) for k in range(groups.max() + 1)]
-        if min(effective_size(log_weights[nodes]) for nodes in replicates) < _LEAST_WARM_ESS:
+        replicates = self.nodes.provenance.replicates
+        assert replicates is not None
+        members = [np.flatnonzero(replicates == k) for k in range(replicates.max() + 1)]
+        if min(effective_size(log_weights[nodes]) for nodes in members) < _LEAST_WARM_ESS:
             return None
         draws = []
-        for nodes in replicates:
+        for nodes in members:
             weights = np.exp(normalised(log_weights[nodes]))
             draws.append(self.points[nodes[resample(weights, _WARM_DRAWS, 0.5)]])
         return draws, {Prefix(player.rounds, self.strategy.loss): beta}
@@ -249,7 +249,7 @@ class Stream:
             return
         growth = rounds / earlier.rounds - 1
         if proposal := drift.ahead(self.points, weights, earlier.mean, growth):
-            ladder.add_draws(proposal, drift.DRAWS_A_STEP * len(proposal.parts))
+            ladder.add_draws(proposal, drift.DRAWS_PER_STEP * len(proposal.parts))
             self._move_to(ladder, paid)
 
     def _move_to(self, ladder: Ladder, paid: Array) -> None:

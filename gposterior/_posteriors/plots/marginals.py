@@ -19,7 +19,7 @@ from gposterior._posteriors.plots.colours import Styles, line_styles
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
 _MOST_DENSITIES = 12
-_INTERVALS_A_PANEL = 25
+_INTERVALS_PER_PANEL = 25
 _MOST_INTERVALS = 200
 _MOST_EXPERTS = 15
 _MOST_LEVEL_LETTERS = 70
@@ -83,7 +83,7 @@ def panels_for(parameters: int) -> tuple[int, float]:
         )
     if parameters <= _MOST_DENSITIES:
         return parameters, 2.3
-    count = max(math.ceil(parameters / _INTERVALS_A_PANEL), 2)
+    count = max(math.ceil(parameters / _INTERVALS_PER_PANEL), 2)
     return count, 0.8 + 0.17 * math.ceil(parameters / count)
 
 

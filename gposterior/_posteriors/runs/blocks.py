@@ -24,23 +24,23 @@ class Segments:
     """
 
     def __init__(self, on_nodes: NodeLosses) -> None:
-        groups = on_nodes.nodes.provenance.groups
-        if groups is None:
-            groups = np.zeros(len(on_nodes.nodes), int)
-        group_starts = np.flatnonzero(np.diff(groups, prepend=-2))  # No group is -2.
+        replicates = on_nodes.nodes.provenance.replicates
+        if replicates is None:
+            replicates = np.zeros(len(on_nodes.nodes), int)
+        group_starts = np.flatnonzero(np.diff(replicates, prepend=-2))  # No group is -2.
         class_starts = np.cumsum([0, *(len(x.nodes) for x in on_nodes.classes[:-1])])
         starts = np.union1d(group_starts, class_starts)
 
-        self.edges = np.append(starts, len(groups))
-        self.groups = groups[starts]
+        self.edges = np.append(starts, len(replicates))
+        self.replicates = replicates[starts]
         """The replicate of each segment."""
-        self.is_sampled = (self.groups >= 0).astype(float)
+        self.is_sampled = (self.replicates >= 0).astype(float)
         """One for a segment of sampled nodes, and zero for one with exact masses."""
         self.class_starts = np.searchsorted(starts, class_starts) if on_nodes.classes else None
         """The first segment of each class."""
 
     def __len__(self) -> int:
-        return len(self.groups)
+        return len(self.replicates)
 
 
 class SharedRounds:

@@ -12,9 +12,9 @@ from gposterior._files.result import data_of
 from gposterior._methods.regularizer import Regularizer
 from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.evaluator import Evaluator
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._nodes import flat
-from gposterior._nodes.adapt import prepared
+from gposterior._nodes.adapt import prepare_nodes
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors.calibration.result import Calibration
 from gposterior._posteriors.runs.build import runs_of
@@ -60,12 +60,12 @@ def compare(
     scoring = Strategy.of("bayes", None, loss_range)
     entries = _entries(methods, eta, loss_range)
     with long_call(progressbar):
-        model = as_model(problem)
+        model = as_evaluator(problem)
         model.rows.require_order("compare")
         notes: list[str] = []
         if flat.is_flat(model):
             entries, scoring, notes = _under_flat_prior(model, entries, scoring)
-        on_nodes, (*strategies, scoring) = prepared(
+        on_nodes, (*strategies, scoring) = prepare_nodes(
             model,
             list(entries.values()),
             unwrapped(nodes),

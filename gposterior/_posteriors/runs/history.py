@@ -95,7 +95,9 @@ class Recorder:
             class_weights=self.class_weights,
             bound_rounds=np.array(list(self.bounds), int),
             bounds=np.array(list(self.bounds.values())),
-            deviations=errors.by_group(self._shared.segments.groups, self.deviations.sum(axis=0)),
+            deviations=errors.by_replicate(
+                self._shared.segments.replicates, self.deviations.sum(axis=0)
+            ),
         )
 
     def play(self, rounds: SharedRounds) -> None:

@@ -137,7 +137,7 @@ def error(run: RunData, against: Comparator) -> float:
     known = errors.known_error(nodes, run.posterior.finite)
     if known is not None:
         return known
-    if nodes.provenance.groups is None or not np.isfinite(run.losses).all():
+    if nodes.provenance.replicates is None or not np.isfinite(run.losses).all():
         return math.nan
     ours = run.history.get().deviations
     theirs = _deviations(against)
@@ -148,12 +148,12 @@ def error(run: RunData, against: Comparator) -> float:
 
 def _deviations(against: Comparator) -> Array:
     """Each replicate's part in the error of the comparator's expected total loss."""
-    groups = against.nodes.provenance.groups
-    if groups is None:
+    replicates = against.nodes.provenance.replicates
+    if replicates is None:
         return np.zeros(2)  # The fewest that have a scatter, which is then zero.
     weights = np.exp(against.log_q)
     centred = np.where(weights > 0, against.totals, 0) - expectation(weights, against.totals)
-    return errors.by_group(groups, weights * centred)
+    return errors.by_replicate(replicates, weights * centred)
 
 
 def bound(run: RunData, against: Comparator) -> Bound:

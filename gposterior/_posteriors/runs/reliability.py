@@ -1,6 +1,6 @@
 """Whether a run can be trusted, beyond its final posterior.
 
-To add a check, write it, list it in `RUN_CHECKS`, and give its words an entry in
+To add a check, write it, list it in `RUN_DIAGNOSTICS`, and give its words an entry in
 `_core/diagnostics.py`.
 """
 
@@ -78,7 +78,7 @@ def erratic_regret(run: RunData) -> Diagnostic | None:
     return None
 
 
-RUN_CHECKS: list[Callable[[RunData], Diagnostic | None]] = [
+RUN_DIAGNOSTICS: list[Callable[[RunData], Diagnostic | None]] = [
     thin_rounds,
     poor_fit,
     doubtful_comparator,
@@ -91,7 +91,7 @@ def of_run(run: RunData) -> list[Diagnostic]:
     final = run.posterior
     findings = of_posterior(final)
     if not findings and not errors.is_whole_space(final.nodes, final.finite) and len(run.losses):
-        findings = first_finding(RUN_CHECKS, run)
+        findings = first_finding(RUN_DIAGNOSTICS, run)
     return [*run.diagnostics, *findings]
 
 

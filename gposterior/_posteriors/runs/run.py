@@ -7,8 +7,8 @@ from gposterior._core.parallel.workers import as_executor
 from gposterior._core.progress import long_call
 from gposterior._core.types import Eta, RangeArgument, Seed
 from gposterior._methods.strategy import Method, Strategy
-from gposterior._models.problem import as_model
-from gposterior._nodes.adapt import prepared
+from gposterior._models.problem import as_evaluator
+from gposterior._nodes.adapt import prepare_nodes
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors.runs.build import run_of
 from gposterior._posteriors.runs.reliability import of_run
@@ -39,9 +39,9 @@ def run(
     """
     with long_call(progressbar):
         strategy = Strategy.of(method, eta, loss_range, robustness)
-        model = as_model(problem)
+        model = as_evaluator(problem)
         model.rows.require_order("run")
-        on_nodes, (strategy, _) = prepared(
+        on_nodes, (strategy, _) = prepare_nodes(
             model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=True
         )
         data = run_of(on_nodes, strategy)

@@ -3,8 +3,9 @@
 A check is a function from a `Fit` to a `Finding`, a `Pass`, or `Missing` with the reason why it
 does not apply. Its name is its `kind` in the report. docs/contributing.md shows how to add one.
 
-Each test is at the 1% level over all the quantities, so a right model passes five of them about 19
-times in 20. A difference must also be large enough to matter.
+Each test is at the 1% level over all the quantities, so each check adds about 1% to the chance
+that a right model has a finding. `verdict.critical_value` gives the threshold. A difference
+must also be large enough to matter.
 """
 
 from gposterior._report.checks.drift import drift

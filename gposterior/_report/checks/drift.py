@@ -29,7 +29,7 @@ def drift(fit: Fit) -> Verdict:
         return Missing(f"It needs {_FEWEST_UNITS} {units.name} or more.")
 
     sandwich = sandwich.of(np.flatnonzero(np.isfinite(sandwich.robust_sd)))
-    centred = sandwich.moves - sandwich.moves.mean(axis=0)
+    centred = sandwich.influences - sandwich.influences.mean(axis=0)
     with np.errstate(all="ignore"):
         bridges = np.cumsum(centred, axis=0) / np.linalg.norm(centred, axis=0)
     excursions = abs(bridges).max(axis=0)

@@ -57,7 +57,7 @@ def _log_excess(ratios: Array, data_share: Array) -> Array:
 def _log_ratio_noise(sandwich: Sandwich) -> Array:
     """The standard error of the log of each robust sd."""
     units = sandwich.units
-    squares = units.centred(sandwich.moves) ** 2
+    squares = units.centred(sandwich.influences) ** 2
     squares[units.counts == 0] = 0
     # The largest term is left out, or one gross row would excuse itself.
     copies = np.tile(units.counts[:, None], squares.shape[1])

@@ -3,6 +3,8 @@
 The sampler is handed a list of them and calls each in turn. A move that has nothing to add sits
 out: Hamiltonian moves need gradients, and local ones are idle while independent proposals are
 accepted.
+
+`base` has what the moves share, and `leapfrog` is the kernel of `hamiltonian`.
 """
 
 from gposterior._smc.moves.base import MakeMove

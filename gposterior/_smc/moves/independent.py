@@ -17,7 +17,7 @@ from gposterior._smc.target import Particles, Target
 
 _PROMISING_ACCEPTANCE = 0.005
 """Below this, a proposal has shown no sign of fitting."""
-_MOVES_A_TURN = 5
+_MOVES_PER_TURN = 5
 """About so many moves are made for each turn of this one, while local moves join in."""
 
 
@@ -87,7 +87,7 @@ class Independent:
         self.affine = tuning.affine or fit_upright(self.particles.points)
         self.trials = []
         self.candidates = filter(None, self._candidates(target))
-        self.turns_to_refit = next(self.refits, math.inf) / _MOVES_A_TURN
+        self.turns_to_refit = next(self.refits, math.inf) / _MOVES_PER_TURN
 
     def _tuned(self, tuning: Tuning, is_choosing: bool) -> Tuning:
         """The tuning, with the best proposal of each kind that other moves can use."""

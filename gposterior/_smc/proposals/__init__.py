@@ -6,4 +6,8 @@ and as the far end of a bridge. Most are a transport map onto a standard Student
 
 Standard coordinates are called `white`. Resampling leaves copies among the particles, so the fits
 are also told how many points are `distinct`.
+
+`base` says what a proposal can do. `affine` is Gaussian, `mixture` joins several of those, and
+`metric` is fitted to gradients. `centring` and `funnel` straighten a hierarchy, with their kernels
+in `centring_map` and `funnel_map`. `guide` is the start where the prior has no draws.
 """

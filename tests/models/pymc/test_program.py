@@ -13,7 +13,7 @@ from scipy import stats
 
 import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 from gposterior._models.pymc.compiler import formula, program, translation
 from gposterior._models.pymc.compiler.batched import PYTHON, Batched
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
@@ -50,7 +50,7 @@ def test_a_family_with_a_linear_predictor_and_effects(family):
         y = getattr(pm, family)(
             "y", **OUTCOMES[family](mean, pm.Gamma("s", 3, 2, default_transform=None))
         )
-    ours, rng = as_model(model), np.random.default_rng(1)
+    ours, rng = as_evaluator(model), np.random.default_rng(1)
     values = {
         "beta": rng.normal(size=(37, 2)),
         "effect": rng.normal(size=(37, 3)),
@@ -67,7 +67,7 @@ def test_a_density_power_loss_has_a_program(family):
     with pm.Model() as model:
         mean = pm.Data("x", X) @ pm.Normal("beta", shape=2)
         getattr(pm, family)("y", **OUTCOMES[family](mean, pm.HalfNormal("s")))
-    assert as_model(model).source.graph.loss(0.5).by_row.fused
+    assert as_evaluator(model).source.graph.loss(0.5).by_row.fused
 
 
 OPERATORS = {
@@ -168,7 +168,7 @@ def test_totals_are_the_sums_of_clipped_rows(nodes):
     y = np.random.default_rng(2).normal(size=150)
     with pm.Model() as model:
         pm.Normal("y", pm.math.sqrt(pm.Normal("m")), observed=y)
-    ours, m = as_model(model), np.linspace(-1, 9, nodes)
+    ours, m = as_evaluator(model), np.linspace(-1, 9, nodes)
     with np.errstate(invalid="ignore"):
         losses = np.nan_to_num(-stats.norm.logpdf(y[:, None], np.sqrt(m)), nan=np.inf)
     clips = {
@@ -189,7 +189,7 @@ def test_totals_name_a_row_that_is_nan_at_every_node():
         mean = pm.math.sqrt(np.array([1.0, -1, 1]) * pm.HalfNormal("m"))
         pm.Normal("y", mean, observed=np.zeros(3))
     with pytest.raises(ValueError, match=r"NaN in round 2 \(row 1\)"):
-        as_model(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
+        as_evaluator(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
 
 
 IN_NUMPY = {
@@ -230,7 +230,7 @@ def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
     y, beta = rng.normal(size=30), rng.normal(size=(300, 11))
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Normal("beta", shape=11), observed=y)
-    found = as_model(model).source.losses({"beta": beta}, 0, 30)
+    found = as_evaluator(model).source.losses({"beta": beta}, 0, 30)
     assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
 
 

@@ -14,7 +14,7 @@ from problems import location_evidence, normal_loss, regression_evidence
 from scipy import special, stats
 
 import gposterior as gpo
-from gposterior._models.problem import as_model
+from gposterior._models.problem import as_evaluator
 
 ORDERED = pm.distributions.transforms.ordered
 
@@ -268,7 +268,7 @@ LIKELIHOODS = {
 def test_both_routes_give_pymcs_own_losses_for_any_rows(name):
     with pm.Model() as model:
         LIKELIHOODS[name](pm.Normal("b", shape=3), pm.LogNormal("s"))
-    source = as_model(model).source
+    source = as_evaluator(model).source
     points = source.prior.draw(5, np.random.default_rng(0))
     log_prior, values = source.prior.evaluate(points)
     terms = [*model.logp(model.observed_RVs, sum=False), model.logp(model.free_RVs)]
@@ -280,7 +280,7 @@ def test_both_routes_give_pymcs_own_losses_for_any_rows(name):
         expected = -sum(x.reshape(12, -1).sum(axis=1) for x in densities)
         for source.is_compiled in (False, True):
             assert_allclose(source.losses(values, 3, 10)[:, i], expected[3:10], rtol=1e-9)
-    twin = pickle.loads(as_model(model).parcel.packed()).source
+    twin = pickle.loads(as_evaluator(model).parcel.packed()).source
     twin.is_compiled = False
     assert_allclose(twin.losses(values, 0, 12), source.losses(values, 0, 12))
 
@@ -288,7 +288,7 @@ def test_both_routes_give_pymcs_own_losses_for_any_rows(name):
 def test_an_invalid_parameter_costs_only_its_own_row_and_node():
     with pm.Model() as model:
         pm.Poisson("y", pm.Normal("x") + np.array([5.0, 0.0]), observed=[1, 1])
-    source = as_model(model).source
+    source = as_evaluator(model).source
     for source.is_compiled in (False, True):
         losses = source.losses({"x": np.array([-1.0, 1.0])}, 0, 2)
         assert np.isinf(losses).tolist() == [[False, False], [True, False]]

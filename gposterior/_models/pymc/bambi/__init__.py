@@ -7,4 +7,5 @@ is used only if it gives Bambi's own log-likelihood on Bambi's own data.
 `adapter` is the only file that reads the objects of Bambi and of formulae. It turns them into the
 plain records of `design`, whose `expressions` compute a formula's terms for any rows. `new_groups`
 handles groups that the data did not have, and `model` joins all these into a source of losses.
+`reading` is the way in.
 """

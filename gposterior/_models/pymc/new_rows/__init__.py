@@ -5,4 +5,6 @@ compiling. Nothing about them is guessed. `containers` matches them to the model
 and label, and `widening` lets a container of integers take fractions where that is sound.
 `indices` refuses an index that is out of range, and `separate` a model in which one row's result
 depends on other rows. `outcome` and `truncated` draw the observed variable.
+
+`intake` is the way in. It scores or predicts rows through an `application`, which checks them.
 """
