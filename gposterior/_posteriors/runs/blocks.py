@@ -27,9 +27,9 @@ class Segments:
         replicates = on_nodes.nodes.provenance.replicates
         if replicates is None:
             replicates = np.zeros(len(on_nodes.nodes), int)
-        group_starts = np.flatnonzero(np.diff(replicates, prepend=-2))  # No group is -2.
+        replicate_starts = np.flatnonzero(np.diff(replicates, prepend=-2))  # None is -2.
         class_starts = np.cumsum([0, *(len(x.nodes) for x in on_nodes.classes[:-1])])
-        starts = np.union1d(group_starts, class_starts)
+        starts = np.union1d(replicate_starts, class_starts)
 
         self.edges = np.append(starts, len(replicates))
         self.replicates = replicates[starts]
