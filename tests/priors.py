@@ -11,9 +11,17 @@ DRAWS = 20_000
 COV = np.array([[1.0, 0.4, 0.0], [0.4, 2.0, 0.3], [0.0, 0.3, 0.5]])
 RING = np.roll(np.eye(4, dtype=int), 1, 0) + np.roll(np.eye(4, dtype=int), -1, 0)
 NOT_PRIORS = {
-    "Continuous", "Discrete", "Distribution", "SymbolicRandomVariable", "DensityDist", "Simulator",
-    "Flat", "HalfFlat", "Lognormal", "WishartBartlett",
-}  # fmt: skip
+    "Continuous",
+    "Discrete",
+    "Distribution",
+    "SymbolicRandomVariable",
+    "DensityDist",
+    "Simulator",
+    "Flat",
+    "HalfFlat",
+    "Lognormal",
+    "WishartBartlett",
+}
 
 
 def pymc_priors():
@@ -35,9 +43,13 @@ def pymc_priors():
         "GARCH11": lambda: dict(omega=0.5, alpha_1=0.3, beta_1=0.3, initial_vol=1.0, steps=3),
         "GaussianRandomWalk": lambda: dict(mu=0.2, sigma=1, init_dist=normal(), steps=3),
         "ICAR": lambda: dict(W=RING),
-        "Interpolated": lambda: dict(x_points=np.arange(4.0), pdf_points=np.array([0.1, 2, 1, 0.5])),
+        "Interpolated": lambda: dict(
+            x_points=np.arange(4.0), pdf_points=np.array([0.1, 2, 1, 0.5])
+        ),
         "KroneckerNormal": lambda: dict(mu=np.zeros(4), covs=[COV[:2, :2], COV[1:, 1:]], sigma=0.3),
-        "LKJCholeskyCov": lambda: dict(n=3, eta=2, sd_dist=pm.LogNormal.dist(size=3), compute_corr=False),
+        "LKJCholeskyCov": lambda: dict(
+            n=3, eta=2, sd_dist=pm.LogNormal.dist(size=3), compute_corr=False
+        ),
         "LKJCorr": lambda: dict(n=3, eta=2),
         "MatrixNormal": lambda: dict(mu=np.zeros((2, 2)), rowcov=COV[:2, :2], colcov=COV[1:, 1:]),
         "Mixture": lambda: dict(w=[0.3, 0.7], comp_dists=[normal(-2, 1), pm.Laplace.dist(2, 1)]),
@@ -48,34 +60,71 @@ def pymc_priors():
         "MvNormal": lambda: dict(mu=np.ones(3), cov=COV),
         "MvStudentT": lambda: dict(nu=5, mu=np.ones(3), scale=COV),
         "MvStudentTRandomWalk": lambda: dict(
-            nu=5, mu=np.zeros(2), scale=COV[:2, :2], steps=2, init_dist=pm.MvNormal.dist(0, np.eye(2))
+            nu=5,
+            mu=np.zeros(2),
+            scale=COV[:2, :2],
+            steps=2,
+            init_dist=pm.MvNormal.dist(0, np.eye(2)),
         ),
         "NormalMixture": lambda: dict(w=[0.3, 0.7], mu=[-2, 2], sigma=1),
         "OrderedLogistic": lambda: dict(eta=0.3, cutpoints=[-1.0, 1.0]),
         "OrderedMultinomial": lambda: dict(eta=0.3, cutpoints=[-1.0, 1.0], n=5),
         "OrderedProbit": lambda: dict(eta=0.3, cutpoints=[-1.0, 1.0]),
-        "RandomWalk": lambda: dict(innovation_dist=pm.Laplace.dist(0, 1), init_dist=normal(), steps=3),
+        "RandomWalk": lambda: dict(
+            innovation_dist=pm.Laplace.dist(0, 1), init_dist=normal(), steps=3
+        ),
         "StickBreakingWeights": lambda: dict(alpha=2.0, K=3),
         "Truncated": lambda: dict(dist=pm.Gamma.dist(2, 1), lower=1, upper=4),
         "Wishart": lambda: dict(nu=5, V=COV[:2, :2]),
         "ZeroSumNormal": lambda: dict(sigma=1.5, shape=4),
-    }  # fmt: skip
+    }
     plain = {
-        "Bernoulli": (0.3,), "Beta": (2, 3), "BetaBinomial": (2, 3, 8), "Binomial": (8, 0.3),
-        "Cauchy": (0, 1), "ChiSquared": (3,), "DiracDelta": (1.0,), "DiscreteUniform": (2, 7),
-        "DiscreteWeibull": (0.8, 1.2), "Exponential": (2,),
-        "Gamma": (2, 3), "Geometric": (0.3,), "Gumbel": (0, 1), "HalfCauchy": (2,),
-        "HalfNormal": (2,), "HalfStudentT": (4, 2), "HurdleGamma": (0.5, 2, 2),
-        "HurdleLogNormal": (0.5, 0, 1), "HurdleNegativeBinomial": (0.6, 3, 2),
-        "HurdlePoisson": (0.6, 3), "HyperGeometric": (20, 8, 6), "InverseGamma": (3, 2),
-        "Kumaraswamy": (2, 3), "Laplace": (0, 1), "LogNormal": (0, 1), "Logistic": (0, 1),
-        "LogitNormal": (0, 1), "Moyal": (0, 1), "NegativeBinomial": (3, 2), "Normal": (1, 2),
-        "Pareto": (3, 1), "Poisson": (3,), "PolyaGamma": (1, 0.5), "Rice": (2, 1),
-        "SkewNormal": (2, 0, 1), "SkewStudentT": (3, 5), "StudentT": (4,), "Triangular": (0, 3, 1),
-        "Uniform": (-1, 3), "VonMises": (1, 0.5), "Wald": (1, 2), "Weibull": (2, 1),
-        "ZeroInflatedBinomial": (0.6, 8, 0.4), "ZeroInflatedNegativeBinomial": (0.6, 3, 2),
+        "Bernoulli": (0.3,),
+        "Beta": (2, 3),
+        "BetaBinomial": (2, 3, 8),
+        "Binomial": (8, 0.3),
+        "Cauchy": (0, 1),
+        "ChiSquared": (3,),
+        "DiracDelta": (1.0,),
+        "DiscreteUniform": (2, 7),
+        "DiscreteWeibull": (0.8, 1.2),
+        "Exponential": (2,),
+        "Gamma": (2, 3),
+        "Geometric": (0.3,),
+        "Gumbel": (0, 1),
+        "HalfCauchy": (2,),
+        "HalfNormal": (2,),
+        "HalfStudentT": (4, 2),
+        "HurdleGamma": (0.5, 2, 2),
+        "HurdleLogNormal": (0.5, 0, 1),
+        "HurdleNegativeBinomial": (0.6, 3, 2),
+        "HurdlePoisson": (0.6, 3),
+        "HyperGeometric": (20, 8, 6),
+        "InverseGamma": (3, 2),
+        "Kumaraswamy": (2, 3),
+        "Laplace": (0, 1),
+        "LogNormal": (0, 1),
+        "Logistic": (0, 1),
+        "LogitNormal": (0, 1),
+        "Moyal": (0, 1),
+        "NegativeBinomial": (3, 2),
+        "Normal": (1, 2),
+        "Pareto": (3, 1),
+        "Poisson": (3,),
+        "PolyaGamma": (1, 0.5),
+        "Rice": (2, 1),
+        "SkewNormal": (2, 0, 1),
+        "SkewStudentT": (3, 5),
+        "StudentT": (4,),
+        "Triangular": (0, 3, 1),
+        "Uniform": (-1, 3),
+        "VonMises": (1, 0.5),
+        "Wald": (1, 2),
+        "Weibull": (2, 1),
+        "ZeroInflatedBinomial": (0.6, 8, 0.4),
+        "ZeroInflatedNegativeBinomial": (0.6, 3, 2),
         "ZeroInflatedPoisson": (0.6, 3),
-    }  # fmt: skip
+    }
     arguments["ExGaussian"] = lambda: dict(mu=0, sigma=1, nu=2)
     arguments["TruncatedNormal"] = lambda: dict(mu=0, sigma=1, lower=0.5, upper=3)
     made = {k: lambda k=k, x=x: getattr(pm, k)("x", **x()) for k, x in arguments.items()}

@@ -212,8 +212,11 @@ def test_a_scan_that_explodes_under_the_prior():
         theta = pm.Normal("theta", 0, 3)
         errors = pytensor.scan(
             lambda now, error, theta: now - theta * error,
-            pt.as_tensor(y), pt.zeros(()), theta, return_updates=False,
-        )  # fmt: skip
+            pt.as_tensor(y),
+            pt.zeros(()),
+            theta,
+            return_updates=False,
+        )
         pm.Normal("y", y - errors, 1, observed=y)
     grid, error, loss = np.linspace(0, 1, 2001), 0, 0
     for now in y:
