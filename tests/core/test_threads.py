@@ -79,7 +79,12 @@ def test_the_earliest_job_to_fail_gives_the_error():
 
 
 def press_ctrl_c():
-    signal.raise_signal(signal.SIGINT)
+    # A shell starts a job in the background with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.parametrize(
