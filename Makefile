@@ -37,5 +37,5 @@ bench: .venv-bench-$(TAG)/ready
 
 .venv-%-$(TAG)/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -e '.$(if $(filter demo,$*),,[$*])'
+	$(@D)/bin/pip install -q --no-compile -e '.$(if $(filter demo,$*),,[$*])'
 	touch $@

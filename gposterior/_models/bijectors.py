@@ -114,10 +114,12 @@ class SupportBijector(QuantileBijector):
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         z = points.reshape(len(points), *self.shape)
-        width = self.high - self.low
-        between = self.low + width * special.expit(z)
+        between = log_jacobian_between = z
+        if self.cases[0].any():  # The logistic functions are slow, and few priors have two ends.
+            width = self.high - self.low
+            between = self.low + width * special.expit(z)
+            log_jacobian_between = np.log(width) + special.log_expit(z) + special.log_expit(-z)
         x = np.select(self.cases, [between, self.low + np.exp(z), self.high - np.exp(-z)], z)
-        log_jacobian_between = np.log(width) + special.log_expit(z) + special.log_expit(-z)
         log_jacobian = np.select(self.cases, [log_jacobian_between, z, -z], 0.0)
         log_prior = self.prior.logpdf(x) + log_jacobian
         log_prior = np.where((self.low < x) & (x < self.high), log_prior, -np.inf)
