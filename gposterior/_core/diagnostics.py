@@ -133,6 +133,11 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "may be infinite.",
         _BOUND_THE_LOSS,
     ),
+    "noisy_influence": (
+        "The influences on {count} of the quantities, starting with {first!r}, are in good part "
+        "Monte Carlo noise. That happens where no row moves a mean by much of its sd.",
+        "Raise the budget, as in nodes=20_000, or leave them out with var_names.",
+    ),
     "erratic_rate": (
         "The default rate comes from the variance of the loss under the prior, which rests on a "
         "few nodes and may be infinite.",

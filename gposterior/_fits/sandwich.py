@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import special
 
 from gposterior._core.arguments import probability
+from gposterior._core.diagnostics import diagnostic, warn
 from gposterior._core.types import Array
 from gposterior._fits import effects
 from gposterior._fits.fit import Fit, LogPrior, Missing
@@ -29,6 +30,8 @@ _LEAST_SHARE = 0.5
 """The data must supply this share of a quantity's posterior precision."""
 _MOST_NOISE = 4.0
 """Monte Carlo noise may inflate the sum of squares by this factor, before it is taken out."""
+_MOST_NOISE_SHARE = 0.2
+"""Single influences cannot have their noise taken out, so less of it makes them doubtful."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +42,8 @@ class Sandwich:
     names: Array
     influences: Array
     """How far each unit moves each mean, with the units first."""
+    noise_share: Array
+    """The share of their sum of squares that is Monte Carlo noise."""
     mean: Array
     sd: Array
     robust_sd: Array
@@ -115,15 +120,21 @@ def influence_table(fit: Fit) -> pd.DataFrame:
     """By row, or by the user's clusters, whether or not those are independent."""
     if fit.clusters is None:
         sandwich = _by_row(fit)
-        return pd.DataFrame(
-            sandwich.influences, fit.rows.labels, sandwich.names.tolist(), copy=True
-        )
-    clusters = fit.clusters.numbers
+        labels = fit.rows.labels
+    else:
+        sandwich = _by_cluster(fit, fit.clusters.numbers)
+        labels = fit.clusters.labels
+    noisy = sandwich.names[sandwich.noise_share > _MOST_NOISE_SHARE].tolist()
+    if noisy:
+        warn([diagnostic("noisy_influence", first=noisy[0], count=len(noisy))], "influence")
+    return pd.DataFrame(sandwich.influences, labels, sandwich.names.tolist(), copy=True)
+
+
+def _by_cluster(fit: Fit, clusters: Array) -> Sandwich:
     groups = fit.find_groups(clusters)
     if groups and groups.rows.max() != clusters.max():  # Some group reaches into two clusters.
         groups = None
-    sandwich = _sandwich_over(fit, merged_units(clusters, groups))
-    return pd.DataFrame(sandwich.influences, fit.clusters.labels, sandwich.names.tolist())
+    return _sandwich_over(fit, merged_units(clusters, groups))
 
 
 def _sandwich_over(fit: Fit, units: Units) -> Sandwich:
@@ -144,6 +155,7 @@ def _sandwich_over(fit: Fit, units: Units) -> Sandwich:
         is_local = np.zeros(len(columns), bool)
     with np.errstate(all="ignore"):
         effective_units = 1 / (np.maximum(shares.scatter, 0) / data_share**2 + 1 / units.total)
+        noise_share = 1 - influences.scatter / influences.noisy_scatter
 
     notes = _notes(units, influences, most_share, effective_units, is_local)
     # A scatter that is negative without its noise has a note, so it is masked before the root.
@@ -153,6 +165,7 @@ def _sandwich_over(fit: Fit, units: Units) -> Sandwich:
         units=units,
         names=np.array(list(columns), object),
         influences=influences.by_unit,
+        noise_share=noise_share,
         mean=mean,
         sd=sd,
         robust_sd=np.sqrt(variance),
@@ -209,12 +222,12 @@ def _notes(
         "The effects cross each other or the clusters, or are dependent, so no groups are "
         "independent.": bool(units.groups) and len(units) == 1,
         "It is an effect of one group, or depends on such effects.": is_local,
-        f"It rests on a few {units.name}.": units.total < _FEWEST_UNITS,
+        f"It needs {_FEWEST_UNITS} {units.name} or more.": units.total < _FEWEST_UNITS,
         "The prior supplies most of what is known of it.": ~(most_share >= _LEAST_SHARE),
-        f"It rests on a few of the {units.name}.": effective_units < _FEWEST_UNITS,
         "Monte Carlo noise swamps it. Raise the budget, as in nodes=20_000.": (
             influences.noisy_scatter > _MOST_NOISE * influences.scatter
         ),
+        f"It rests on a few of the {units.name}.": effective_units < _FEWEST_UNITS,
     }
     conditions = [np.broadcast_to(x, is_local.shape) for x in faults.values()]
     return np.select(conditions, list(faults), "").astype(object)

@@ -22,7 +22,7 @@ from gposterior._posteriors.reliability import of_posterior
 from gposterior._report.checks import CHECKS
 from gposterior._report.checks.verdict import Finding, Verdict
 from gposterior._report.methods import Methods, bayes_fit, play_methods
-from gposterior._report.record import ReportData, of_report
+from gposterior._report.record import BY_CLUSTER, ReportData, of_report
 from gposterior._report.result import Report
 
 _MOST_PLOTTED = 12
@@ -124,6 +124,10 @@ def _estimates(posteriors: dict[str, PosteriorData], sandwich: Sandwich | Missin
 def _influence(fit: Fit, sandwich: Sandwich, affected: list[str]) -> pd.DataFrame:
     """In posterior sds, for the quantities to plot. Those that findings name come first."""
     influences = sandwich.influences / np.where(sandwich.sd > 0, sandwich.sd, 1)
-    table = pd.DataFrame(influences, sandwich.units.first_labels(fit.rows), sandwich.names.tolist())
+    if fit.clusters and not sandwich.units.groups:
+        labels = fit.clusters.labels.rename(BY_CLUSTER)
+    else:
+        labels = sandwich.units.first_labels(fit.rows)
+    table = pd.DataFrame(influences, labels, sandwich.names.tolist())
     plotted = [name for name in dict.fromkeys([*affected, *table]) if name in table]
     return table[plotted[:_MOST_PLOTTED]]

@@ -12,7 +12,7 @@ from gposterior._core.plotting import GREY, legend, panels, round_axis, text, ti
 from gposterior._posteriors.plots.colours import colour
 from gposterior._posteriors.runs.tables import history_table
 from gposterior._report.checks.verdict import Curves
-from gposterior._report.record import ReportData
+from gposterior._report.record import BY_CLUSTER, ReportData
 
 Described = Iterator[tuple[str, Figure]]
 _SANDWICH = "#009e73"
@@ -56,16 +56,17 @@ def _unit_axis(ax: Axes, labels: pd.Index, unit_name: str) -> np.ndarray:
 
 def influences(data: ReportData) -> Described:
     assert data.influence is not None
-    for name, moves in data.influence.iloc[:, :_MOST_INFLUENCES].items():
+    has_own_labels = data.unit_name == "rows" or data.influence.index.name == BY_CLUSTER
+    for name, influence in data.influence.iloc[:, :_MOST_INFLUENCES].items():
         figure, ax = _one()
-        x = _unit_axis(ax, moves.index, data.unit_name)
-        y = moves.to_numpy()
+        x = _unit_axis(ax, influence.index, data.unit_name)
+        y = influence.to_numpy()
         ax.plot(x, y, ".", color="#222222", markersize=3)
         ax.axhline(0, color=GREY, linewidth=0.6)
         for k in np.argsort(-abs(y))[:_LABELLED]:
             if abs(y[k]) > max(0.3, 5 * np.median(abs(y))):
-                label = moves.index[k]
-                words = text(label if data.unit_name == "rows" else f"from row {label}")
+                label = influence.index[k]
+                words = text(label if has_own_labels else f"from row {label}")
                 ax.annotate(words, (x[k], y[k]), (4, -3), textcoords="offset points", fontsize=8)
         title(ax, text(name))
         yield f"The influence of the {data.unit_name} on {name}", figure
@@ -78,7 +79,7 @@ def gains(data: ReportData) -> tuple[str, Figure]:
     for label, run in data.runs.items():
         ax.plot(x, history_table(run)["gain"].cumsum(), linewidth=1.2, color=styles[label]["color"])
     title(ax, "Log score less Bayes's")
-    legend(figure, ax, {label: style for label, style in styles.items() if label != "bayes"})
+    legend(figure, None, {label: style for label, style in styles.items() if label != "bayes"})
     return "Each method's running gain on Bayes", figure
 
 

@@ -12,6 +12,9 @@ from gposterior._posteriors.runs.record import RunData
 from gposterior._posteriors.runs.reliability import of_comparison
 from gposterior._report.checks.verdict import Curves
 
+BY_CLUSTER = "cluster label"
+"""The name of the index of the influences, if that has the user's labels of clusters."""
+
 
 @stored("report")
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ def test_rows_and_clusters_against_least_squares():
     assert_allclose(
         post.influence("beta", cluster=labels).loc[by_cluster.index], by_cluster, atol=0.006
     )
-    assert post.sandwich(cluster=group % 3)["note"].str.contains("few clusters").all()
+    assert post.sandwich(cluster=group % 3)["note"].str.contains("6 clusters or more").all()
     for wrong in (labels[1:], [None, *labels[1:]]):
         with pytest.raises(ValueError, match="cluster"):
             post.sandwich(cluster=wrong)

@@ -48,6 +48,13 @@ def draws(size):
 
 
 @cache
+def influence_on_a_sign():
+    """The rows tell only the size of the parameter, so none of them moves its mean."""
+    y = np.random.default_rng(0).normal(4, 1, 100)
+    problem = gpo.Problem(stats.norm(0, 2), lambda b, y: (y[:, None] - b**2) ** 2 / 2, y)
+    return posterior(problem).influence()
+
+
 def adapted():
     return gpo.Nodes.adapt(FEW, random_seed=0)
 
@@ -179,6 +186,7 @@ CASES = {
     "no_floor": exact_fit,
     "infinite_regret": lambda: run(squared(stats.t(2)), "bayes"),
     "erratic_regret": lambda: run(squared(stats.lognorm(2.5)), "bayes"),
+    "noisy_influence": influence_on_a_sign,
     "erratic_rate": lambda: posterior(squared(stats.t(3)), "chi2"),
     "stalled_rate": lambda: posterior([[0, 1e200], [1, 0]], "chi2"),
     "plateau": vague_location,

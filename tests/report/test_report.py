@@ -8,6 +8,7 @@ import pytest
 from problems import ROOT, location
 
 import gposterior as gpo
+from gposterior._files.result import data_of
 
 
 def report(problem, **options):
@@ -112,6 +113,7 @@ def test_clusters_and_chosen_parameters():
     result = report(model, cluster=faults.GROUP, var_names=["b"])
     assert result.table.index.unique("parameter").tolist() == ["b"]
     assert "cluster=" in findings(result)["intervals"]
+    assert data_of(result).influence.index.tolist() == pd.unique(faults.GROUP).tolist()
     with pytest.raises(ValueError, match="slope"):
         report(model, var_names=["slope"])
 

@@ -68,6 +68,14 @@ def test_a_trace_that_misses_part_of_a_funnel(schools, tau):
     assert post.log_evidence == pytest.approx(-31.311, abs=0.05)
 
 
+def test_a_poorly_mixed_trace_with_no_log_density_is_only_a_hint(schools):
+    """As Metropolis may give."""
+    trace = trace_of(schools_draws(np.geomspace(0.01, 0.02, 500)), y=EFFECTS)
+    trace.sample_stats = xr.Dataset({"accepted": (("chain", "draw"), np.zeros((1, 500)))})
+    post = gpo.posterior(schools, nodes=trace, random_seed=0)
+    assert post.log_evidence == pytest.approx(-31.311, abs=0.05)
+
+
 def test_a_trace_of_other_data_is_refused(schools):
     draws = schools_draws(np.geomspace(2, 8, 500))
     with pytest.raises(ValueError, match="other observations of 'y'"):

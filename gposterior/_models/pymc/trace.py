@@ -64,10 +64,10 @@ def _require_same_data(trace: Any, model: ModelLosses) -> None:
 
 
 def _require_same_density(trace: Any, model: ModelLosses, points: Array) -> None:
-    """By the log density that the sampler stored, or else by whether the draws follow ours.
+    """By the log density that the sampler stored, or else by its record of the observations.
 
-    An approximation, such as ADVI's, stores none and follows no posterior. So its record of the
-    observations has to do.
+    ADVI and Metropolis store no density, and their draws may be poor. So only draws that come with
+    no record at all are asked to follow ours.
     """
     some = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
     log_posterior = partial(_log_posterior, Evaluator.of(model))
@@ -84,7 +84,7 @@ def _require_same_density(trace: Any, model: ModelLosses, points: Array) -> None
                 "The trace is of another model or other data: the log density that it stores is "
                 f"not this model's. {_ADVICE}"
             )
-    if not stats and _group(trace, "observed_data"):
+    if _group(trace, "observed_data"):
         return
     if names := agreement.disagreeing(log_posterior, model.prior.columns, points[some]):
         raise ValueError(f"The trace's draws of {names} do not follow this posterior. {_ADVICE}")

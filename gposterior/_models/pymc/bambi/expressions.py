@@ -28,7 +28,8 @@ class Expression:
 
     def on(self, rows: pd.DataFrame) -> Array:
         if missing := [name for name in self.data if name not in rows]:
-            raise ValueError(f"The rows lack the columns {missing}, which {self.title} needs.")
+            reader = "the formula" if self.is_plain else self.title
+            raise ValueError(f"The rows lack the columns {missing}, which {reader} needs.")
         own, new = _alike(self.data, rows[list(self.data)])
         values = self._at(new) if self.is_plain else self._beside(own, new)
         is_valid = ~np.isnan(values) if self.may_be_infinite else np.isfinite(values)
@@ -38,8 +39,11 @@ class Expression:
         return values
 
     def _at(self, rows: pd.DataFrame) -> Array:
-        with np.errstate(all="ignore"):
-            values = np.asarray(self.compute(rows), float)
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(self.compute(rows), float)
+        except AssertionError as error:  # Bambi's transformations check their input so.
+            raise ValueError(f"{self.title} cannot take the new rows. {error}") from error
         if values.ndim and len(values) != len(rows):
             raise ValueError(
                 f"{self.title} reads an array that is not a column of the data, so new rows have "
