@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import families
 import mixed
 import numpy as np
 import pymc as pm
@@ -93,3 +94,18 @@ def test_the_search_finds_a_narrow_twin_that_no_draw_comes_near(dimensions, narr
             targets, {Prefix(1): 1.0}, SETTINGS, np.random.default_rng(seed)
         )
         assert len(seeds) == 2
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_third_mode_is_found_though_the_second_has_the_best_starts(seed):
+    """An angle's likelihood repeats at each turn, so the prior alone weighs the modes."""
+    model = families.Case("vonmises", "weighted").model()
+    post = gpo.posterior(model, random_seed=seed)
+    intercepts = post.nodes.values["Intercept"]
+    turn_of_node = np.round(intercepts / (2 * np.pi))
+    centre = np.average(intercepts, weights=post.weights * (turn_of_node == 0))
+    turns = np.array([-1, 0, 1])
+    log_prior = pm.logp(model.backend.model["Intercept"], centre + 2 * np.pi * turns)
+    want = special.softmax(log_prior.eval(mode="FAST_COMPILE"))
+    shares = [post.weights[turn_of_node == turn].sum() for turn in turns]
+    assert shares == pytest.approx(want, rel=0.2)

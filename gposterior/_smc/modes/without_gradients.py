@@ -1,7 +1,8 @@
 """The search for modes of a target that has no gradients, in few dimensions.
 
 An optimiser climbs from the best prior draws. Then it climbs from wherever a straight line to the
-highest peak crosses another basin. Each distinct peak gets Laplace's approximation as a proposal.
+highest peak crosses another basin, and again from those of these points that no peak so far
+accounts for. Each distinct peak gets Laplace's approximation as a proposal.
 """
 
 from functools import partial
@@ -27,6 +28,8 @@ _SAME_MODE = 2
 _PRIOR_DEPTH = 2000.0
 """So far below the median log prior, the loss is not evaluated."""
 _ITERATIONS = 60
+_MOST_SEARCHES = 3
+"""For other basins. A search that finds no new mode is the last."""
 
 
 class _LaplaceMode(NamedTuple):
@@ -71,11 +74,20 @@ def seeds(
     # In many dimensions no draw falls across the prior from the peak, where it may have a twin.
     mirrored = np.where(discrete, peak, peak + _ACROSS[:, None] * (centre - peak))
     line_starts = np.vstack([draws, mirrored])
-    elsewhere = _other_basins(log_density, line_starts, peak, discrete, settings.mode_starts)
-    if len(elsewhere):
-        maxima = maxima.joined(maximise(log_density, elsewhere, scale, _ITERATIONS))
+    crossings = _crossings(log_density, line_starts, peak, discrete)
 
-    modes = _distinct_modes(log_density, maxima, discrete)
+    known = 1
+    for search in range(_MOST_SEARCHES):
+        if len(crossings):
+            elsewhere = _highest(crossings, log_density(crossings), discrete, settings.mode_starts)
+            maxima = maxima.joined(maximise(log_density, elsewhere, scale, _ITERATIONS))
+        modes = _distinct_modes(log_density, maxima, discrete)
+        if len(modes) <= known or search == _MOST_SEARCHES - 1:
+            break
+        known = len(modes)
+        # The highest crossings may all have been in one basin.
+        for mode in modes:
+            crossings = _cut_off_from(log_density, crossings, mode.proposal.mean, discrete)
     if len(modes) < 2:
         return []
     least_log_mass = np.max([mode.log_mass for mode in modes]) - settings.negligible_mode
@@ -103,15 +115,28 @@ def _highest(points: Array, heights: Array, discrete: Array, size: int) -> Array
     return ranked[ranks[:size]]
 
 
-def _other_basins(
-    log_density: LogDensity, starts: Array, peak: Array, discrete: Array, size: int
-) -> Array:
-    """Points on the lines from the starts to the peak, just beyond which the density dips."""
+def _lines(
+    log_density: LogDensity, starts: Array, peak: Array, discrete: Array
+) -> tuple[Array, Array]:
+    """Points on the line from each start to the peak, and whether the density dips after each."""
     directions = (peak - starts) * ~discrete
     lines = starts[:, None] + _ALONG_LINES[:, None] * directions[:, None]
     heights = log_density(lines.reshape(-1, len(peak))).reshape(len(starts), -1)
-    is_before_dip = heights[:, :-1] > heights[:, 1:] + _DIP
-    return _highest(lines[:, :-1][is_before_dip], heights[:, :-1][is_before_dip], discrete, size)
+    return lines[:, :-1], heights[:, :-1] > heights[:, 1:] + _DIP
+
+
+def _crossings(log_density: LogDensity, starts: Array, peak: Array, discrete: Array) -> Array:
+    """The points on the way to the peak that lie in other basins."""
+    points, is_before_dip = _lines(log_density, starts, peak, discrete)
+    return points[is_before_dip]
+
+
+def _cut_off_from(log_density: LogDensity, points: Array, peak: Array, discrete: Array) -> Array:
+    """Those of the points from which the way to the peak has a dip."""
+    if not len(points):
+        return points
+    _, is_before_dip = _lines(log_density, points, peak, discrete)
+    return points[is_before_dip.any(axis=1)]
 
 
 def _distinct_modes(log_density: LogDensity, maxima: Maxima, discrete: Array) -> list[_LaplaceMode]:
