@@ -3,6 +3,9 @@ PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 bin = .venv-$(1)-$(TAG)/bin
 
+# Packages are installed without bytecode, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test-environment test test-libraries lint docs outputs bench
 .PRECIOUS: .venv-%-$(TAG)/ready
 
