@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gposterior as gpo
+from gposterior._models.pymc.compiler.batched import Batched
 
 pytestmark = pytest.mark.filterwarnings("ignore:log_predictive.*a few nodes carry")
 """Most of these posteriors have one node, which makes every figure exact."""
@@ -55,8 +56,10 @@ def line(formula, data=DATA, slope="x", **options):
         ("gaussian", "weighted"),
     ],
 )
-def test_families_and_responses_agree_with_scipy(name, form):
-    """benchmarks/families.py tries all of them, with adapted nodes."""
+def test_families_and_responses_agree_with_scipy(name, form, monkeypatch):
+    """benchmarks/families.py tries all of them, with adapted nodes and compiled by numba."""
+    # numba would take half a minute over some. test_pymc.py holds the two routes to each other.
+    monkeypatch.delattr(Batched, "_compiled_route")
     case, rng = families.Case(name, form, rows=30), np.random.default_rng(0)
     values = {k: x + rng.normal(0, 0.03, (20, *np.shape(x))) for k, x in case.truth.items()}
     post = gpo.posterior(case.model(), nodes=gpo.Nodes(values))
