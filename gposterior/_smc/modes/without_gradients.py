@@ -37,6 +37,13 @@ class _LaplaceMode(NamedTuple):
     log_mass: float
 
 
+class _Crossings(NamedTuple):
+    """Points that lie in other basins than a peak's, with their log densities."""
+
+    points: Array
+    heights: Array
+
+
 @np.errstate(all="ignore")
 def seeds(
     family: TargetFamily,
@@ -78,8 +85,10 @@ def seeds(
 
     known = 1
     for search in range(_MOST_SEARCHES):
-        if len(crossings):
-            elsewhere = _highest(crossings, log_density(crossings), discrete, settings.mode_starts)
+        if len(crossings.points):
+            elsewhere = _highest(
+                crossings.points, crossings.heights, discrete, settings.mode_starts
+            )
             maxima = maxima.joined(maximise(log_density, elsewhere, scale, _ITERATIONS))
         modes = _distinct_modes(log_density, maxima, discrete)
         if len(modes) <= known or search == _MOST_SEARCHES - 1:
@@ -117,26 +126,29 @@ def _highest(points: Array, heights: Array, discrete: Array, size: int) -> Array
 
 def _lines(
     log_density: LogDensity, starts: Array, peak: Array, discrete: Array
-) -> tuple[Array, Array]:
-    """Points on the line from each start to the peak, and whether the density dips after each."""
+) -> tuple[Array, Array, Array]:
+    """Points on the line from each start to the peak, their heights, and whether a dip follows."""
     directions = (peak - starts) * ~discrete
     lines = starts[:, None] + _ALONG_LINES[:, None] * directions[:, None]
     heights = log_density(lines.reshape(-1, len(peak))).reshape(len(starts), -1)
-    return lines[:, :-1], heights[:, :-1] > heights[:, 1:] + _DIP
+    return lines[:, :-1], heights[:, :-1], heights[:, :-1] > heights[:, 1:] + _DIP
 
 
-def _crossings(log_density: LogDensity, starts: Array, peak: Array, discrete: Array) -> Array:
+def _crossings(log_density: LogDensity, starts: Array, peak: Array, discrete: Array) -> _Crossings:
     """The points on the way to the peak that lie in other basins."""
-    points, is_before_dip = _lines(log_density, starts, peak, discrete)
-    return points[is_before_dip]
+    points, heights, is_before_dip = _lines(log_density, starts, peak, discrete)
+    return _Crossings(points=points[is_before_dip], heights=heights[is_before_dip])
 
 
-def _cut_off_from(log_density: LogDensity, points: Array, peak: Array, discrete: Array) -> Array:
-    """Those of the points from which the way to the peak has a dip."""
-    if not len(points):
-        return points
-    _, is_before_dip = _lines(log_density, points, peak, discrete)
-    return points[is_before_dip.any(axis=1)]
+def _cut_off_from(
+    log_density: LogDensity, crossings: _Crossings, peak: Array, discrete: Array
+) -> _Crossings:
+    """Those of the crossings from which the way to the peak has a dip."""
+    if not len(crossings.points):
+        return crossings
+    _, _, is_before_dip = _lines(log_density, crossings.points, peak, discrete)
+    has_dip = is_before_dip.any(axis=1)
+    return _Crossings(points=crossings.points[has_dip], heights=crossings.heights[has_dip])
 
 
 def _distinct_modes(log_density: LogDensity, maxima: Maxima, discrete: Array) -> list[_LaplaceMode]:
