@@ -43,7 +43,7 @@ def localise_checks(
     """Let an invalid parameter give -inf to its own rows, where PyMC gives it to all of them.
 
     `is_by_row(condition, density)` says whether the two have the same rows. Without it, each check
-    only becomes a switch to -inf, so that it no longer raises.
+    only becomes a switch to -inf, and does not raise.
     """
     new: dict[Variable, Variable] = {}
     for node in toposort(outputs):

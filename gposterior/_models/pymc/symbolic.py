@@ -2,7 +2,7 @@
 
 Operations are recognised by the names of their classes and not by `isinstance`, because classes
 move between modules, and come and go, from one version of PyTensor or PyMC to the next. A name that
-no longer exists matches nothing, in silence, so tests/models/pymc/test_operator_names.py looks each
+is out of date matches nothing, in silence, so tests/models/pymc/test_operator_names.py looks each
 one up.
 """
 

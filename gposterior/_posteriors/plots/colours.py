@@ -26,7 +26,7 @@ _METHOD_COLOURS = {
 }
 _ROBUST_BAYES_COLOUR = "#b2182b"
 _SPARE_COLOURS = ("#e7298a", "#17becf", "#6a3d9a", "#b15928", "#66a61e")
-"""For a user's regularizers. A checksum of the name picks one, the same in every session."""
+"""For a user's regularizers. A checksum of the name picks one, the same in every process."""
 _DASHES = ("-", (0, (4, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.5, 1)))
 
 
