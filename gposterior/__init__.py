@@ -6,6 +6,7 @@ table of forecasts.
 
 from gposterior import environments
 from gposterior._core.diagnostics import ReliabilityWarning
+from gposterior._core.effect import effect
 from gposterior._core.version import VERSION as __version__
 from gposterior._files.load import load
 from gposterior._forecasts.combination import Combination
@@ -46,6 +47,7 @@ __all__ = [
     "calibrate",
     "combine",
     "compare",
+    "effect",
     "environments",
     "load",
     "posterior",

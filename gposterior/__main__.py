@@ -1,4 +1,4 @@
-"""The command: `gposterior [MODEL.py] [--out DIR]`, or `gposterior combine FILE`."""
+"""The command: `gposterior [MODEL.py | FIT.nc] [--out DIR]`, or `gposterior combine FILE`."""
 
 import argparse
 import io
@@ -39,9 +39,10 @@ def _parser() -> argparse.ArgumentParser:
         "file",
         nargs="?",
         type=Path,
-        metavar="MODEL.py",
+        metavar="MODEL.py | FIT.nc",
         help="a Python file, which is run, that defines a PyMC model, a Problem, or `classes` to "
-        "select among (default: a regression on Engel's data)",
+        "select among; or a NetCDF file with another program's trace, to report on "
+        "(default: a regression on Engel's data)",
     )
     parser.add_argument(
         "--out",
@@ -73,7 +74,9 @@ def _combine_parser() -> argparse.ArgumentParser:
 def _model_options(arguments: list[str]) -> argparse.Namespace:
     options = _parser().parse_args(arguments)
     words = options.methods or []
-    if not options.file and words and words[-1].endswith(".py"):  # --methods takes all that follows
+    if (
+        not options.file and words and words[-1].endswith((".py", ".nc"))
+    ):  # --methods takes all that follows
         options.file = Path(words.pop())
     options.methods = " ".join(words).replace(",", " ").split()
     return options
@@ -81,6 +84,9 @@ def _model_options(arguments: list[str]) -> argparse.Namespace:
 
 def _run_model(options: argparse.Namespace) -> None:
     methods = [Strategy.of(name).name for name in options.methods]
+    if options.file and options.file.suffix.lower() == ".nc":
+        _report_on_trace(options.file, methods, options.out)
+        return
     if options.file:
         subject = script.read(options.file)
     else:
@@ -92,6 +98,17 @@ def _run_model(options: argparse.Namespace) -> None:
     work(subject, methods, options.out, options.seed)
     if options.out:
         print(f"The files are in {options.out}.")
+
+
+def _report_on_trace(file: Path, methods: list[str], out: Path | None) -> None:
+    if set(methods) - {"bayes"}:
+        raise ValueError("A trace gives only Bayes's posterior. For --methods, pass MODEL.py.")
+    result = gpo.report(script.read_trace(file))
+    print(result, end="\n\n")
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        report.write_trace_report(result, out)
+        print(f"The files are in {out}.")
 
 
 def _select(
@@ -121,7 +138,7 @@ def _compare(
     report.show_comparison(comparison)
     if out:
         report.write_comparison(comparison, out)
-        report.write_report(gpo.report(subject.value, random_seed=seed), out)
+        report.write_report(gpo.report(subject.value, random_seed=seed), comparison, out)
 
 
 def _show_warnings(caught: Sequence[warnings.WarningMessage]) -> None:

@@ -28,8 +28,8 @@ LAYERS = [
     "_models",
     "_nodes",
     "_posteriors",
-    "_report",
     "_selection",
+    "_report",
     "_forecasts",
     "_command",
 ]
@@ -43,7 +43,7 @@ ONLY = {
 FEATURES = ["_report", "_selection", "_forecasts"]
 HOMES = dict.fromkeys(["pymc", "pytensor"], "_models/pymc/")
 HOMES |= dict.fromkeys(["bambi", "formulae"], "_models/pymc/bambi/adapter.py")
-HOMES |= dict.fromkeys(["arviz", "arviz_stats"], "_posteriors/arviz.py")
+HOMES |= dict.fromkeys(["arviz", "arviz_stats"], ("_core/arviz.py", "_posteriors/arviz.py"))
 PUBLIC = {name: getattr(gpo, name) for name in gpo.__all__ if callable(getattr(gpo, name))}
 PUBLIC |= {name: getattr(gpo.environments, name) for name in gpo.environments.__all__}
 NAMED_TUPLE = {"_asdict", "_fields", "_make", "_replace"}
@@ -180,7 +180,9 @@ def test_a_folder_knows_no_more_than_it_needs(folder):
 
 def test_only_the_command_imports_a_feature():
     for folder in set(LAYERS) - {"_command"}:
-        assert folders_used_by(folder).isdisjoint(FEATURES), folder
+        # A report's remedies are weighed by a selection.
+        allowed = {"_selection"} if folder == "_report" else set()
+        assert (folders_used_by(folder) - allowed).isdisjoint(FEATURES), folder
 
 
 def test_imports_make_no_circle():

@@ -12,7 +12,7 @@ from gposterior._files.result import data_of
 from gposterior._posteriors.draws import plotted
 from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.runs.comparison import Comparison
-from gposterior._report.result import Report
+from gposterior._report.result import Report, with_comparison
 from gposterior._selection.result import Selection
 
 _SCORES = (
@@ -60,9 +60,13 @@ def write_comparison(result: Comparison, folder: Path) -> None:
         _write_netcdf(run.posterior, folder / f"{label}.nc")
 
 
-def write_report(result: Report, folder: Path) -> None:
-    for kind, text in result.findings.to_numpy():
-        paragraph(f"{kind}: {text}")
+def write_report(result: Report, comparison: Comparison, folder: Path) -> None:
+    print(result, end="\n\n")
+    with_comparison(result, comparison).to_html(folder / "report.html")
+
+
+def write_trace_report(result: Report, folder: Path) -> None:
+    write_csv(result.table, folder / "table.csv")
     result.to_html(folder / "report.html")
 
 

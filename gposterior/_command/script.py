@@ -1,4 +1,4 @@
-"""Finding the model in a user's Python file."""
+"""Finding the model in a user's Python file, or the trace in a NetCDF file."""
 
 import runpy
 import sys
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gposterior._models.problem import has_prior
+from gposterior._models.trace import is_trace
 
 
 class Subject(NamedTuple):
@@ -35,6 +36,20 @@ def read(path: Path) -> Subject:
             f"{path} defines several models, {list(models)}. Name the one to use `model`."
         )
     return Subject(first)
+
+
+def read_trace(path: Path) -> Any:
+    from gposterior._posteriors.arviz import read_netcdf
+
+    if not path.is_file():
+        raise ValueError(f"There is no file {str(path)!r}.")
+    try:
+        trace = read_netcdf(path)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path} is not a NetCDF file that ArviZ can read: {error}") from None
+    if not is_trace(trace):
+        raise ValueError(f"{path} has no posterior group. Save a trace with to_netcdf.")
+    return trace
 
 
 def _run(path: Path) -> dict[str, Any]:

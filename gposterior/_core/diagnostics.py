@@ -138,6 +138,27 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "Monte Carlo noise. That happens where no row moves a mean by much of its sd.",
         "Raise the budget, as in nodes=20_000, or leave them out with var_names.",
     ),
+    "unreached": (
+        "The posterior without {units} is too far away to be reached, so its figures are NaN.",
+        "Fit the model again without it.",
+    ),
+    "unreached_trace": (
+        "Reweighting cannot reach the posterior without {units}, so its figures are NaN.",
+        "Pass the model, as in gpo.posterior(model, nodes=trace), or fit it again without that.",
+    ),
+    "unconverged": (
+        "The chains have not converged: {name!r} has an R-hat of {r_hat:.2f}.",
+        "Run them for longer, or reparameterise the model.",
+    ),
+    "short_chains": (
+        "The chains are worth only {ess:.0f} independent draws of {name!r}.",
+        "Run them for longer.",
+    ),
+    "divergences": (
+        "{count:,} of the {draws:,} draws came from divergent transitions, so the chains may have "
+        "missed part of the posterior.",
+        "Raise the sampler's target acceptance rate, or reparameterise the model.",
+    ),
     "erratic_rate": (
         "The default rate comes from the variance of the loss under the prior, which rests on a "
         "few nodes and may be infinite.",

@@ -84,7 +84,27 @@ def as_text(table: pd.DataFrame, most_rows: int | None = _MOST_ROWS) -> str:
 
 
 def _html_paragraphs(paragraphs: Sequence[str]) -> str:
-    return "".join(f"<p>{html.escape(x)}</p>" for x in paragraphs)
+    def element(text: str) -> str:
+        if text.startswith("\n"):
+            return f"<pre>{html.escape(text)}</pre>"
+        style = ' style="margin-left: 2em"' if text.startswith("\t") else ""
+        return f"<p{style}>{html.escape(text.strip())}</p>"
+
+    return "".join(map(element, paragraphs))
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    if text.startswith("\n"):
+        return text
+    if text.startswith("\t"):
+        indent = f"  {indent}"
+    return textwrap.fill(
+        text.strip(),
+        _LINE_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=" " * len(indent),
+        break_on_hyphens=False,
+    )
 
 
 class Display(NamedTuple):
@@ -93,15 +113,13 @@ class Display(NamedTuple):
     title: str
     table: pd.DataFrame
     notes: Sequence[str]
+    """Paragraphs below the table. One that starts with a line break keeps its own lines."""
     lead: Sequence[str] = ()
-    """Paragraphs above the table."""
+    """Paragraphs above the table. One that starts with a tab is set under the one before it."""
 
     def text(self) -> str:
-        notes = (textwrap.fill(note, _LINE_WIDTH) for note in self.notes)
-        lead = [
-            textwrap.fill(x, _LINE_WIDTH, initial_indent="- ", subsequent_indent="  ")
-            for x in self.lead
-        ]
+        notes = map(_wrapped, self.notes)
+        lead = [_wrapped(x, "- ") for x in self.lead]
         table = as_text(self.table)
         if lead:
             table = f"\n{table}\n"

@@ -1,10 +1,12 @@
 """Type aliases, and the few operations on parameter values that every layer needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gposterior._core.effect import Effect
 
 Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = Array | dict[str, Array]
@@ -16,7 +18,9 @@ Spans: TypeAlias = Callable[[int, int], Array]
 Seed: TypeAlias = int | np.random.Generator | None
 Eta: TypeAlias = float | Callable[[int], float] | Literal["adaptive", "theory"] | None
 RangeArgument: TypeAlias = tuple[float, float] | Literal["auto"] | None
-VarNames: TypeAlias = str | Sequence[str] | None
+Quantity: TypeAlias = Callable[[Any], Any] | Effect
+"""A function of the parameters, which returns an array with the nodes first."""
+VarNames: TypeAlias = str | Quantity | Sequence[str | Quantity] | Mapping[str, Quantity] | None
 
 
 def named(values: Values) -> dict[str, Array]:

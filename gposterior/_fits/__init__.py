@@ -1,10 +1,12 @@
 """What can be learned from weighted draws and their rows' losses, with no model at hand.
 
-A `Fit` holds those, and where they exist the prior's density, a hierarchy's groups, a robust refit
-and other methods' scores. It is all that this folder, and any check of the report, may see, so
-everything here can be tested on plain arrays.
+A `Fit` holds those, and where they exist the prior's density, a hierarchy's groups, the residuals
+and ways to refit. It is all that this folder, and any check of the report, may see, so everything
+here can be tested on plain arrays.
 
-`sandwich` is the way in. It asks `units` which rows are independent of each other, `influence` how
-far each unit moves the means, and `precision` how much of each quantity the data determine. In a
-hierarchy, `effects` integrates out the groups' effects first. `clusters` reads a user's labels.
+`moves` is the centre: how far each unit moves each mean, to first order and when it is left out. It
+walks over the losses by `losses`, and leaves rows out by `reweighting` or by the fit's own refits.
+`units` says which rows are independent of each other, from the user's `clusters` and a hierarchy's
+groups, whose `effects` are integrated out. `precision` gives each unit's share of what is known.
+`influence`, `sandwich` and `fragility` turn the moves into the tables that users see.
 """

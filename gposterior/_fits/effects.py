@@ -1,62 +1,151 @@
 """A hierarchy's effects, integrated out.
 
 A row's loss given its group's effect says almost nothing about the mean of the groups. So the unit
-is the whole group, and its loss must be the one with the effect integrated out.
+is the whole group, and its loss must be the one with the effects u integrated out. That is about
+
+    loss given u - log p(u | parents) + log q(u | parents),
+
+where q is a normal approximation of the effects' conditional posterior. Any q gives valid weights
+for leaving the group out, and the exact one takes all of the effects' noise away. A regression of
+the effects on the other parameters gives a first q. Where groups have few effects, one step of
+Newton's method at each draw then improves it, and makes it exact in a linear mixed model.
 """
+
+import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from gposterior._core.types import Array, named
 from gposterior._core.units import adding
-from gposterior._fits.fit import Fit, Groups, LogPrior
-from gposterior._fits.influence import Sample
-from gposterior._fits.precision import regression_residuals
+from gposterior._fits.fit import Fit, Groups, LogPrior, Sample
+from gposterior._fits.losses import losses_by_unit
+from gposterior._fits.precision import regression_residuals, standardised
 
 _VARIED_DRAWS = 8
+_MOST_NEWTON_EFFECTS = 3
+"""In one group. Each pair of them costs a pass over the rows."""
+_DIFFERENCE = 0.5
+"""In the regression's residual sds."""
 
 
-def marginal_corrections(prior: LogPrior, sample: Sample, groups: Groups) -> Array:
-    """Groups by draws: what turns a loss given the effects into about the loss without them.
+def marginal_corrections(fit: Fit, prior: LogPrior, sample: Sample, groups: Groups) -> Array:
+    """Groups by draws: what turns a loss given the effects into about the loss without them."""
+    effects = _Effects(fit, prior, sample, groups)
+    return effects.log_conditionals() - effects.log_priors(named(sample.values))
 
-    That is -log p(effects | parents) + log q(effects | parents, data), for a fitted normal q. The
-    second part cancels most of the noise of the first, and its bias for parameters of scale.
+
+class _Effects:
+    def __init__(self, fit: Fit, prior: LogPrior, sample: Sample, groups: Groups) -> None:
+        self.fit = fit
+        self.prior = prior
+        self.sample = sample
+        self.groups = groups
+        self.shape = (int(groups.rows.max()) + 1, len(sample.weights))
+        values = named(sample.values)
+        self.names = [name for name in groups.effects if values[name].dtype.kind == "f"]
+        columns = [values[name].reshape(self.shape[1], -1) for name in self.names]
+        self.entries = np.hstack([np.empty((self.shape[1], 0)), *columns])
+        self.owners = np.concatenate([np.empty(0, int), *(groups.effects[x] for x in self.names)])
+        predictors = standardised(fit.parameters(sample, groups), sample.weights)
+        design = np.c_[np.ones(self.shape[1]), predictors]
+        self.residuals = regression_residuals(self.entries, design, sample.weights)
+
+    def log_priors(self, values: dict[str, Array]) -> Array:
+        total = np.zeros(self.shape)
+        for name, log_density in self.prior.log_densities(values).items():
+            if name in self.groups.prior_terms:
+                terms = log_density.reshape(len(log_density), -1).T
+                total += adding(self.groups.prior_terms[name], len(total)) @ terms
+        return total
+
+    def log_conditionals(self) -> Array:
+        """log q, up to a constant for each group."""
+        weights = self.sample.weights
+        log_densities = np.zeros(self.shape)
+        members = _members(self.owners, self.shape[0])
+        for group, entries in enumerate(members):
+            own = self.residuals[:, entries[entries >= 0]]
+            precision = np.linalg.pinv(own.T @ (weights[:, None] * own), hermitian=True)
+            log_densities[group] = -np.sum(own @ precision * own, axis=1) / 2
+        if self.fit.losses_at and 0 < members.shape[1] <= _MOST_NEWTON_EFFECTS:
+            with np.errstate(all="ignore"):
+                improved = self._after_newton_step(members)
+            is_valid = np.isfinite(improved).all(axis=1)
+            log_densities[is_valid] = improved[is_valid]
+        return log_densities
+
+    def _after_newton_step(self, members: Array) -> Array:
+        """From the regression's prediction. All groups take their steps in the same passes."""
+        size = members.shape[1]
+        is_present = members >= 0
+        sds = np.sqrt(self.sample.weights @ self.residuals**2)
+        predicted = self.entries - self.residuals
+        steps = np.zeros((size, len(sds)))
+        for k in range(size):
+            entries = members[is_present[:, k], k]
+            steps[k, entries] = _DIFFERENCE * sds[entries]
+
+        centre = self._energies(predicted)
+        forward = [self._energies(predicted + step) - centre for step in steps]
+        backward = [self._energies(predicted - step) - centre for step in steps]
+        gradient = (np.stack(forward, axis=2) - np.stack(backward, axis=2)) / 2
+        hessian = np.zeros((*self.shape, size, size))
+        for k in range(size):
+            hessian[..., k, k] = np.where(is_present[:, k, None], forward[k] + backward[k], 1)
+        for j, k in itertools.combinations(range(size), 2):
+            both = self._energies(predicted + steps[j] + steps[k]) - centre
+            hessian[..., j, k] = hessian[..., k, j] = both - forward[j] - forward[k]
+
+        in_steps = (self.residuals / (_DIFFERENCE * sds)).T
+        offsets = np.moveaxis(in_steps[members] * is_present[..., None], 1, 2)
+        return _log_normal(offsets, gradient, hessian)
+
+    def _energies(self, entries: Array) -> Array:
+        """Minus each group's log density, with the effects at these values."""
+        values = dict(named(self.sample.values))
+        for name in self.names:
+            own, entries = np.split(entries, [values[name][0].size], axis=1)
+            values[name] = np.ascontiguousarray(own).reshape(values[name].shape)
+        assert self.fit.losses_at
+        moved = replace(self.sample, losses=self.fit.losses_at(values))
+        losses = np.concatenate([x for _, x in losses_by_unit(moved, self.groups.rows)])
+        return self.fit.rate * losses - self.log_priors(values)
+
+
+def _members(owners: Array, groups: int) -> Array:
+    """Groups by the positions of their effects, padded with -1."""
+    entries = np.flatnonzero(owners >= 0)
+    entries = entries[np.argsort(owners[entries], kind="stable")]
+    ranks = np.arange(len(entries)) - np.searchsorted(owners[entries], owners[entries])
+    members = np.full((groups, ranks.max(initial=-1) + 1), -1)
+    members[owners[entries], ranks] = entries
+    return members
+
+
+def _log_normal(offsets: Array, gradient: Array, hessian: Array) -> Array:
+    """The log density at the offsets, of the normal whose energy has those derivatives at 0.
+
+    It is NaN where the energy is not convex. Elimination by hand is much faster than LAPACK on
+    millions of tiny matrices.
     """
-    corrections = _log_conditionals(sample, groups)
-    for name, log_density in prior.log_densities(sample.values).items():
-        if name in groups.prior_terms:
-            terms = log_density.reshape(len(log_density), -1).T
-            corrections -= adding(groups.prior_terms[name], len(corrections)) @ terms
-    return corrections
+    scores = gradient + np.einsum("...jk,...k", hessian, offsets)
+    log_density = np.zeros(scores.shape[:-1])
+    while scores.shape[-1]:
+        pivot = hessian[..., 0, 0]
+        log_density += (np.log(pivot) - scores[..., 0] ** 2 / pivot) / 2
+        multipliers = hessian[..., 1:, 0] / pivot[..., None]
+        scores = scores[..., 1:] - multipliers * scores[..., :1]
+        hessian = hessian[..., 1:, 1:] - multipliers[..., None] * hessian[..., :1, 1:]
+    return log_density
 
 
-def _log_conditionals(sample: Sample, groups: Groups) -> Array:
-    """log q up to a constant, from a regression of the effects on the other parameters."""
-    weights = sample.weights
-    draws = len(weights)
-    columns = {name: x.reshape(draws, -1) for name, x in named(sample.values).items()}
-    continuous = [name for name in groups.effects if columns[name].dtype.kind == "f"]
-    effects = np.hstack([np.empty((draws, 0)), *(columns[name] for name in continuous)])
-    owners = np.concatenate([np.empty(0, int), *(groups.effects[name] for name in continuous)])
-
-    others = [x for name, x in columns.items() if name not in groups.effects]
-    design = np.hstack([np.ones((draws, 1)), *others])
-    predictors = design[:, 1:]
-    design[:, 1:] = (predictors - weights @ predictors) / (predictors.std(axis=0) + 1e-300)
-    residuals = regression_residuals(effects, design, weights)
-
-    log_densities = np.zeros((groups.rows.max() + 1, draws))
-    for group in np.unique(owners[owners >= 0]):
-        own = residuals[:, np.flatnonzero(owners == group)]
-        precision = np.linalg.pinv(own.T @ (weights[:, None] * own), hermitian=True)
-        log_densities[group] = -np.sum(own @ precision * own, axis=1) / 2
-    return log_densities
-
-
-def depends_on_effects(fit: Fit, sample: Sample, groups: Groups) -> Array:
+def depends_on_effects(fit: Fit, groups: Groups) -> Array:
     """Whether each reported quantity changes when only the effects do."""
-    some = np.linspace(0, len(sample.draws) - 1, _VARIED_DRAWS).astype(int)
+    sample = fit.sample
+    some = np.linspace(0, len(sample.weights) - 1, _VARIED_DRAWS).astype(int)
     first = np.zeros_like(some)
     values = named(sample.values)
     varied = {name: x[some if name in groups.effects else first] for name, x in values.items()}
-    columns = fit.quantities.at(varied, fit.reported).values()
+    columns = fit.quantities.at(varied).values()
     return np.array([not np.allclose(x, x[0], rtol=1e-10, atol=0) for x in columns])

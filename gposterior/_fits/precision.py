@@ -7,33 +7,38 @@ adds along z. These shares and the prior's sum to one.
 import numpy as np
 from scipy import special
 
-from gposterior._core.types import Array, named
-from gposterior._fits.fit import Groups
-from gposterior._fits.influence import Sample
+from gposterior._core.types import Array
+from gposterior._fits.fit import LogPrior, Sample
 
-_DRAWS_PER_TERM = 100
+_DRAWS_PER_TERM = 10
 """What a regression on the parameters needs for each of them."""
 _LEAST_TAIL = 1e-12
 
 
-def squared_normal_scores(quantities: Array, sample: Sample, groups: Groups | None) -> Array:
+def squared_normal_scores(quantities: Array, parameters: Array, weights: Array) -> Array:
     """z² for each quantity, draws by quantities.
 
-    What is linear in the parameters is taken out, or an outlier's pull on a scale would count. The
-    effects of groups are not among those parameters, since they are integrated out.
+    What is linear in the parameters is taken out, or an outlier's pull on a scale would count.
     """
-    draws, weights = len(quantities), sample.weights
+    draws = len(weights)
     squares = _normal_scores(quantities, weights) ** 2
-    effects = groups.effects if groups else {}
-    shared = [
-        x.reshape(draws, -1) for name, x in named(sample.values).items() if name not in effects
-    ]
-    parameters = np.hstack([np.empty((draws, 0)), *shared])
     if _DRAWS_PER_TERM * parameters.shape[1] > draws:
         return squares
     linear = _normal_scores(parameters, weights)
     linear -= weights @ linear
     return regression_residuals(squares, linear, weights)
+
+
+def prior_covariance(prior: LogPrior, sample: Sample, columns: Array) -> Array:
+    """Of each column with the log density of the priors that no other variable sets."""
+    weights = sample.weights
+    log_prior = sum(prior.top_level(sample.values).values(), np.zeros(len(weights)))
+    return (weights * (log_prior - weights @ log_prior)) @ (columns - weights @ columns)
+
+
+def standardised(columns: Array, weights: Array) -> Array:
+    centred = columns - weights @ columns
+    return centred / (np.sqrt(weights @ centred**2) + 1e-300)
 
 
 def regression_residuals(responses: Array, predictors: Array, weights: Array) -> Array:

@@ -105,6 +105,11 @@ class Evaluator:
         return Parcel(replace(self, workers=None) if self.workers else self)
 
     @cached_property
+    def known(self) -> dict[object, Any]:
+        """What others have worked out about it, by keys of their own."""
+        return {}
+
+    @cached_property
     def _other_losses(self) -> dict[float, "Evaluator"]:
         return {}
 

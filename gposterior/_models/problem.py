@@ -13,6 +13,7 @@ from gposterior._models.prior import Prior
 from gposterior._models.protocols import HasPrior, Losses
 from gposterior._models.scipy_prior import ScipyPrior
 from gposterior._models.table import Table
+from gposterior._models.trace import is_trace
 
 
 class Problem:
@@ -100,11 +101,16 @@ def _is_source(candidate: object) -> bool:
 
 
 def _refuse_mistaken(problem: Any) -> None:
+    if is_trace(problem):
+        raise TypeError(
+            "This is a trace, whose draws say nothing of the prior's mass, so only posterior and "
+            "report take it alone. Pass the PyMC or Bambi model, with nodes=trace."
+        )
     is_table = hasattr(problem, "shape") or hasattr(problem, "columns")
     if hasattr(problem, "posterior") and not is_table:
         raise TypeError(
             f"This {type(problem).__name__} is a result. Pass the model or Problem that it came "
-            "from. A PyMC model's trace can go with it, as nodes=trace."
+            "from."
         )
     members = problem.values() if isinstance(problem, dict) else problem
     if isinstance(problem, dict | list | tuple) and has_prior(next(iter(members), None)):
@@ -123,10 +129,6 @@ def as_prior(prior: Any) -> Prior:
         assert prior
         return prior
     return ScipyPrior(prior)
-
-
-def is_trace(candidate: Any) -> bool:
-    return hasattr(getattr(candidate, "posterior", None), "data_vars")
 
 
 def trace_points(trace: Any, model: Evaluator) -> Array:

@@ -136,6 +136,8 @@ def on_ladder(ladder: Ladder) -> NodeLosses:
 
 def _on_given(model: Evaluator, nodes: NodeSet, executor: Executor | None) -> NodeLosses:
     """On a user's nodes, which may have been made for something else."""
+    if nodes.provenance.kind == "trace":
+        raise TypeError("These nodes are a trace's draws. Pass the trace itself, as nodes=trace.")
     require_matching_nodes(model, nodes.values)
     model, nodes = _matched_by_label(model, nodes)
     on_nodes = NodeLosses(model, nodes, executor)

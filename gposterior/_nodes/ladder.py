@@ -19,7 +19,7 @@ from gposterior._core.types import Array
 from gposterior._methods.player import Player
 from gposterior._methods.strategy import Strategy
 from gposterior._models.evaluator import Evaluator
-from gposterior._models.problem import is_trace
+from gposterior._models.trace import is_trace
 from gposterior._nodes.covering import jobs as replicate_jobs
 from gposterior._nodes.covering.cost import spread_if_costly
 from gposterior._nodes.covering.joining import joined

@@ -10,9 +10,10 @@ from gposterior._core.diagnostics import Diagnostic
 from gposterior._core.loss import Loss
 from gposterior._core.types import Array, Values
 
-Kind: TypeAlias = Literal["experts", "points", "own", "sample", "grid", "adapted"]
+Kind: TypeAlias = Literal["experts", "points", "own", "sample", "grid", "adapted", "trace"]
 """Two kinds are the whole space: "experts", which are known by their position, and "points", of a
-prior with no parameters. The rest stand in for a space. "own" nodes are a user's arrays."""
+prior with no parameters. The rest stand in for a space. "own" nodes are a user's arrays,
+and a "trace" is another program's draws of a posterior, whose replicates are its chains."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class NodeSet:
     @property
     def has_scale(self) -> bool:
         """Whether the masses stand for a proper prior. Without that there is no evidence or KL."""
-        return not self.provenance.flat
+        return not self.provenance.flat and self.provenance.kind != "trace"
 
     def no_floor(self, key: str) -> int:
         """The most rows on which the strategy with that key had no proper posterior."""

@@ -1,8 +1,8 @@
-"""The one file that knows ArviZ, both before its version 1.0 and since."""
+"""ArviZ's containers, both before its version 1.0 and since."""
 
-import math
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import arviz as az
@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gposterior._core.arviz import IS_OLD
 from gposterior._core.types import Array
 from gposterior._models.protocols import Layout
 
-_IS_OLD = az.__version__.startswith("0.")
 Attributes: TypeAlias = dict[str, str | float]
 Container: TypeAlias = "xr.DataTree | az.InferenceData"
 
@@ -22,21 +22,6 @@ class Group(NamedTuple):
     leading_dims: tuple[str, ...]
     """The first axes, which all the arrays share."""
     arrays: Mapping[str, Array]
-
-
-def fit_pareto_k(log_weights: Array) -> float:
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        if _IS_OLD:
-            k = az.psislw(log_weights.copy())[1]
-        else:
-            from arviz_stats.base import array_stats
-
-            try:  # It takes log-likelihoods, which are log weights with the other sign.
-                k = array_stats.psislw(-log_weights)[1]
-            except ValueError:  # All but a few of the weights underflow.
-                k = math.inf
-    return float(k)
 
 
 def _storable(name: str) -> str:
@@ -121,8 +106,12 @@ def _dataset(group: Group, layout: Layout, attributes: Attributes) -> xr.Dataset
 def container(groups: dict[str, Group], layout: Layout, attributes: Attributes) -> Container:
     """Empty groups are left out."""
     datasets = {name: _dataset(x, layout, attributes) for name, x in groups.items() if x.arrays}
-    if not _IS_OLD:
+    if not IS_OLD:
         return xr.DataTree.from_dict(datasets)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It knows no group of weighted nodes.
         return az.InferenceData(**datasets)
+
+
+def read_netcdf(path: Path) -> Container:
+    return az.from_netcdf(str(path))

@@ -8,10 +8,12 @@ from gposterior._core.progress import long_call
 from gposterior._core.types import Eta, RangeArgument, Seed
 from gposterior._methods.strategy import Method, Strategy
 from gposterior._models.problem import as_evaluator
+from gposterior._models.trace import is_trace
 from gposterior._nodes.adapt import prepare_nodes
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors import build, reliability
 from gposterior._posteriors.result import Posterior
+from gposterior._posteriors.trace import posterior_of_trace
 
 
 def posterior(
@@ -30,7 +32,8 @@ def posterior(
 
     Args:
         problem: A PyMC model, a `Problem`, or a table of losses with a row for each round and a
-            column for each expert.
+            column for each expert. Or another program's trace, an `InferenceData` or a `DataTree`
+            with `posterior` and `log_likelihood`, which gives Bayes's posterior with no evidence.
         method: A method's name, in any letter case, or a `Regularizer`.
         eta: The learning rate: a number, a function of the round t = 1, 2, …, `"adaptive"`, or
             `"theory"` for the schedule of the method's theorem. That schedule is the default,
@@ -57,11 +60,18 @@ def posterior(
     """
     with long_call(progressbar):
         strategy = Strategy.of(method, eta, loss_range, robustness)
-        model = as_evaluator(problem)
-        on_nodes, (strategy, _) = prepare_nodes(
-            model, [strategy], unwrapped(nodes), random_seed, as_executor(executor), online=False
-        )
-        player = on_nodes.terminal(strategy)
-        data = build.posterior_of(on_nodes, strategy, player)
+        if is_trace(problem):
+            data = posterior_of_trace(problem, strategy, nodes)
+        else:
+            model = as_evaluator(problem)
+            on_nodes, (strategy, _) = prepare_nodes(
+                model,
+                [strategy],
+                unwrapped(nodes),
+                random_seed,
+                as_executor(executor),
+                online=False,
+            )
+            data = build.posterior_of(on_nodes, strategy, on_nodes.terminal(strategy))
     warn(reliability.of_posterior(data), strategy.name)
     return Posterior(data)

@@ -1,7 +1,8 @@
 """A posterior's variables as named scalar columns, at the nodes that carry its weight.
 
 The free variables are the nodes' values. The derived ones, such as PyMC's Deterministics, are
-computed by the model when they are asked for. Each entry of a variable is labelled as in ArviZ.
+computed by the model when they are asked for, and so are the user's quantities. Each entry of a
+variable is labelled as in ArviZ.
 """
 
 import itertools
@@ -10,16 +11,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from gposterior._core.effect import Effect
 from gposterior._core.types import Array, Values, VarNames, named, take
-from gposterior._core.vectors.weights import resample
+from gposterior._core.vectors.weights import quantiles as quantiles
+from gposterior._core.vectors.weights import resample, thinned
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.protocols import Layout
 from gposterior._models.variables import as_reported, derived_variables, layout_of
+from gposterior._posteriors import quantities
+from gposterior._posteriors.quantities import Wanted, read_var_names
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 
 _MOST_CELLS = 2**25
 """Nodes times entries of the derived variables. Past this, the nodes are resampled."""
 _FEWEST_DRAWS = 2000
+_FEWEST_FOR_AN_EFFECT = 4000
 _NEGLIGIBLE_WEIGHT = 1e-18
 _ENTRIES_IN_A_MESSAGE = 8
 
@@ -59,7 +65,7 @@ def _derived(data: PosteriorData, names: list[str]) -> WeightedDraws:
     weights = data.weights[nodes]
     if not names:
         return WeightedDraws(nodes=nodes, weights=weights, variables={})
-    if data.derived and not data.model and set(names) <= set(data.derived.variables):
+    if data.derived and set(names) <= set(data.derived.variables):
         return data.derived
     model = data.require_model(f"The variable {names[0]!r}")
     most_nodes = _most_nodes(data, model, names)
@@ -78,31 +84,89 @@ def _most_nodes(data: PosteriorData, model: Evaluator, names: Sequence[str]) -> 
     return max(_MOST_CELLS // max(entries, 1), _FEWEST_DRAWS)
 
 
-def scalars(data: PosteriorData, var_names: VarNames) -> WeightedDraws:
+def scalars(data: PosteriorData, var_names: VarNames | Wanted) -> WeightedDraws:
     """Under ArviZ's labels. A name may be a variable's, or one of its entries'."""
-    draws = variables(data, _variable_names(data.nodes.values, data.layout, var_names))
-    return replace(draws, variables=_columns(draws.variables, data.layout, var_names))
+    wanted = read_var_names(var_names)
+    draws, layout = _arrays(data, wanted)
+    return replace(draws, variables=_columns(draws.variables, layout, wanted.names))
 
 
-def scalars_at(model: Evaluator, values: Values, var_names: VarNames) -> dict[str, Array]:
+def _arrays(data: PosteriorData, wanted: Wanted) -> tuple[WeightedDraws, Layout]:
+    """Whole variables and quantities, and the names of their axes."""
+    draws = variables(data, _variable_names(data.nodes.values, data.layout, wanted))
+    layout = data.layout
+    if wanted.has_effects:
+        model = data.require_rows("An effect")
+        layout = _with_categories(layout, model, wanted)
+        if data.nodes.provenance.replicates is not None:
+            draws = _thinned(draws, max(_MOST_CELLS // model.rounds, _FEWEST_FOR_AN_EFFECT))
+    arrays = dict(draws.variables)
+    for name, quantity in wanted.quantities.items():
+        if isinstance(quantity, Effect):
+            values = take(data.nodes.values, draws.nodes)
+            arrays[name] = quantities.at_values(quantity, model, values)
+        else:
+            arrays[name] = quantities.at_reported(quantity, take(reported(data), draws.nodes))
+        quantities.require_finite(name, arrays[name], draws.weights)
+    return replace(draws, variables=arrays), layout
+
+
+def _thinned(draws: WeightedDraws, size: int) -> WeightedDraws:
+    if len(draws.nodes) <= size:
+        return draws
+    kept, weights = thinned(draws.weights, size)
+    arrays = named(take(draws.variables, kept))
+    return WeightedDraws(nodes=draws.nodes[kept], weights=weights, variables=arrays)
+
+
+def _with_categories(layout: Layout, model: Evaluator, wanted: Wanted) -> Layout:
+    """The effect on an outcome that is a category has an entry for each."""
+    for name, quantity in wanted.quantities.items():
+        if isinstance(quantity, Effect):
+            categories = quantities.bound_effect(quantity, model).categories
+            if categories is not None:
+                dims = layout.dims | {name: [name]}
+                layout = replace(layout, dims=dims, coords=layout.coords | {name: categories})
+    return layout
+
+
+def keeping(data: PosteriorData, wanted: Wanted) -> PosteriorData:
+    """With the quantities' draws among its derived variables, so that a file can hold them."""
+    if not (wanted.quantities and data.has_values):
+        return data
+    others = [x for x in data.layout.derived if x not in data.layout.hidden]
+    draws, layout = _arrays(data, wanted._replace(names=[*wanted.names, *others]))
+    layout = replace(
+        layout,
+        derived=[*layout.derived, *wanted.quantities],
+        hidden=[*layout.hidden, *wanted.quantities],
+    )
+    return replace(data, layout=layout, derived=draws)
+
+
+def scalars_at(model: Evaluator, values: Values, var_names: VarNames | Wanted) -> dict[str, Array]:
     """The same columns at any parameter values."""
-    layout = layout_of(model)
-    names = _variable_names(values, layout, var_names)
+    wanted = read_var_names(var_names)
+    layout = _with_categories(layout_of(model), model, wanted)
+    names = _variable_names(values, layout, wanted)
     free = named(as_reported(model, values))
-    derived = derived_variables(model, values, [name for name in names if name not in free])
-    arrays = free | derived
-    return _columns({name: arrays[name] for name in names}, layout, var_names)
+    known = free | derived_variables(model, values, [name for name in names if name not in free])
+    arrays = {name: known[name] for name in names}
+    arrays |= {
+        name: quantities.at_values(x, model, values) for name, x in wanted.quantities.items()
+    }
+    return _columns(arrays, layout, wanted.names)
 
 
 def as_list(var_names: VarNames) -> list[str]:
-    return [var_names] if isinstance(var_names, str) else list(var_names or ())
+    return read_var_names(var_names).names
 
 
-def _variable_names(values: Values, layout: Layout, var_names: VarNames) -> list[str]:
-    """The variables that `var_names` names, or names entries of."""
-    wanted = as_list(var_names)
-    if not wanted:
+def _variable_names(values: Values, layout: Layout, asked: Wanted) -> list[str]:
+    """The variables that are named, or whose entries are."""
+    if not asked.names:
         return shown(values, layout)
+    wanted = asked.variables
     known = [*named(values), *layout.derived]
     owners = {
         name: [x for x in known if name == x or str(name).startswith(f"{x}[")] for name in wanted
@@ -112,11 +176,10 @@ def _variable_names(values: Values, layout: Layout, var_names: VarNames) -> list
     return list(dict.fromkeys(itertools.chain(*owners.values())))
 
 
-def _columns(arrays: Mapping[str, Array], layout: Layout, var_names: VarNames) -> dict[str, Array]:
-    """The entries that `var_names` asks for, in its order."""
+def _columns(arrays: Mapping[str, Array], layout: Layout, wanted: list[str]) -> dict[str, Array]:
+    """The entries that are wanted, in that order. All of them if none are named."""
     by_variable = {name: dict(_entries(layout, name, array)) for name, array in arrays.items()}
     columns = {label: x for entries in by_variable.values() for label, x in entries.items()}
-    wanted = as_list(var_names)
     if not wanted:
         return columns
     if unknown := [name for name in wanted if name not in by_variable and name not in columns]:
@@ -143,14 +206,3 @@ def _axis_labels(layout: Layout, dim: str, size: int) -> list[str]:
     if len(labels) == size == len(set(labels)):
         return labels
     return list(map(str, range(size)))
-
-
-def quantiles(x: Array, weights: Array, levels: Sequence[float], smooth: bool) -> Array:
-    """`smooth` spreads the weight of each value to its neighbours, as suits a grid."""
-    values, positions = np.unique(x, return_inverse=True)
-    masses = np.bincount(positions, weights)
-    cdf = np.cumsum(masses)
-    if smooth and x.dtype.kind == "f":
-        return np.interp(levels, cdf - masses / 2, values)
-    ranks = np.minimum(np.searchsorted(cdf, levels), len(values) - 1)
-    return values[ranks].astype(float)

@@ -54,6 +54,14 @@ def mean_error(replicates: Array | None, weights: Array, centred: Array) -> floa
     return float(np.fmax(predicted, observed))
 
 
+def chain_error(replicates: Array | None, weights: Array, centred: Array) -> float:
+    """The same for a trace, whose replicates are chains of equally weighted draws."""
+    from gposterior._core import arviz
+
+    assert replicates is not None
+    return arviz.mean_error(centred.reshape(replicates.max() + 1, -1))
+
+
 def mass_error(nodes: NodeSet, weights: Array) -> float:
     """The error of the logarithm of the total weight before it was normalised."""
     provenance = nodes.provenance

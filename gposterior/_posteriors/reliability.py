@@ -14,6 +14,7 @@ from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.process import settings_kept
 from gposterior._core.types import Array, named
 from gposterior._core.vectors.weights import effective_size
+from gposterior._fits.reweighting import HEAVY_TAIL
 from gposterior._nodes.nodeset import NodeSet
 from gposterior._posteriors import errors
 from gposterior._posteriors.plateau import plateau
@@ -21,8 +22,6 @@ from gposterior._posteriors.record import PosteriorData
 
 Checked = TypeVar("Checked")
 
-HEAVY_TAIL = 0.7
-"""The Pareto k past which importance sampling cannot be trusted (Vehtari et al. 2024)."""
 _FEWEST_FOR_A_TAIL = 30
 _FEWEST_DISTINCT_IN_A_TAIL = 6
 _LOG_UNDERFLOW = 700
@@ -62,9 +61,9 @@ def pareto_k(log_weights: Array) -> float:
     distinct = len(np.unique(tail.round(9)))
     if distinct < max(len(tail) // 2, _FEWEST_DISTINCT_IN_A_TAIL):
         return math.nan
-    from gposterior._posteriors.arviz import fit_pareto_k  # ArviZ is slow to import.
+    from gposterior._core.arviz import pareto_smoothed
 
-    return fit_pareto_k(positive)
+    return pareto_smoothed(positive)[1]
 
 
 def few_nodes(data: PosteriorData) -> Diagnostic | None:

@@ -4,7 +4,6 @@ Its methods hold the documentation, and hand the record to the modules that do t
 need ArviZ or Matplotlib import them late, so that `import gposterior` stays fast.
 """
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,17 +11,21 @@ import pandas as pd
 
 from gposterior._core.arguments import generator
 from gposterior._core.diagnostics import warn
+from gposterior._core.effect import Effect
 from gposterior._core.loss import LossRange
 from gposterior._core.process import settings_kept
-from gposterior._core.types import Array, Seed, VarNames, each, frozen, named
+from gposterior._core.types import Array, Quantity, Seed, VarNames, frozen
 from gposterior._core.vectors.weights import effective_size
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
 from gposterior._fits.fit import Fit
-from gposterior._fits.sandwich import influence_table, sandwich_of
+from gposterior._fits.fragility import fragility_table
+from gposterior._fits.influence import influence_table
+from gposterior._fits.sandwich.table import sandwich_of
 from gposterior._nodes.nodes import Nodes, public
 from gposterior._posteriors import draws, predict, printing, reliability, risk, tables
-from gposterior._posteriors.fit import fit_of
+from gposterior._posteriors.fit.build import fit_of
+from gposterior._posteriors.quantities import at_reported
 from gposterior._posteriors.record import PosteriorData
 from gposterior._posteriors.saving import given_model, restored
 
@@ -88,27 +91,17 @@ class Posterior(Result[PosteriorData], display=printing.posterior_display):
         """The Monte Carlo error of `log_evidence`: zero for a table, and NaN for a grid."""
         return tables.evidence_error(data_of(self))
 
-    def expect(self, fn: Callable[[Any], Any]) -> Any:
+    def expect(self, fn: Quantity) -> Any:
         """The posterior mean of `fn(theta)`, which returns an array with the nodes first.
 
         `theta` is what a loss gets. For a PyMC model it is a dict of the free variables, and for
         a table it holds the experts' positions. Nodes of zero weight do not count.
         """
-        try:
-            with np.errstate(all="ignore"):
-                theta = each(draws.reported(data_of(self)), np.array)  # fn may change its copy.
-                result = np.asarray(fn(theta), float)
-        except KeyError as error:
-            error.add_note(
-                f"fn gets the free variables, {list(named(self.nodes.values))}. "
-                "Deterministics are in summary() and to_arviz()."
-            )
-            raise
-        if result.shape[:1] != (len(self.nodes),):
-            raise ValueError(
-                f"fn must return an array with the {len(self.nodes):,} nodes first, "
-                f"not shape {result.shape}."
-            )
+        data = data_of(self)
+        if isinstance(fn, Effect):
+            table = tables.summary(data, fn)
+            return table["mean"].to_numpy() if len(table) > 1 else float(table["mean"].iloc[0])
+        result = at_reported(fn, draws.reported(data))
         has_weight = self.weights > 0
         mean = np.tensordot(self.weights[has_weight], result[has_weight], axes=1)
         return mean if mean.ndim else float(mean)
@@ -119,7 +112,9 @@ class Posterior(Result[PosteriorData], display=printing.posterior_display):
         For experts that have no parameter values: each one's `weight`, `prior` and total `loss`.
 
         Args:
-            var_names: Variables, such as `"beta"`, or entries, such as `"beta[0]"`.
+            var_names: Variables, such as `"beta"`, or entries, such as `"beta[0]"`. It also
+                takes *quantities*, here and in every call: a function as for `expect`, an `effect`,
+                a dict of those by name, or a list that mixes them with names.
             prob: The mass of the interval.
         """
         return tables.summary(data_of(self), var_names, prob)
@@ -169,41 +164,73 @@ class Posterior(Result[PosteriorData], display=printing.posterior_display):
 
     @settings_kept()
     def influence(self, var_names: VarNames = None, *, cluster: Any = None) -> pd.DataFrame:
-        """How far each row moves each parameter's mean: about the mean with it, less that without.
+        """How far each row moves each quantity: the posterior mean with it, less that without it.
 
         Args:
             var_names: As in `summary`.
-            cluster: One label for each row, to get the influence of clusters.
+            cluster: One label for each row, or a column's name, to leave out whole clusters.
         """
         return influence_table(self._fit("influence", var_names, cluster))
 
     @settings_kept()
     def sandwich(
-        self, var_names: VarNames = None, *, cluster: Any = None, prob: float = 0.95
+        self,
+        var_names: VarNames = None,
+        *,
+        cluster: Any = None,
+        time: Any = None,
+        prob: float = 0.95,
     ) -> pd.DataFrame:
-        """Intervals for the parameters that hold even if the model is wrong.
+        """Intervals that hold even if the model is wrong.
 
-        `robust_sd` is how much the `mean` would vary between data sets, and `lower` and `upper`
-        are the t interval from that. Where it does not hold they are NaN, and `note` says why. In
-        a hierarchy, the model's groups are the independent units.
+        `robust_sd` is how much the `mean` would vary between data sets, and `mcse` its Monte Carlo
+        error. `lower` and `upper` are the t interval on `df` degrees of freedom. Where it does not
+        hold they are NaN, and `note` says why. In a hierarchy, the model's groups are the
+        independent units.
 
         Args:
             var_names: As in `summary`.
-            cluster: One label for each row, where rows that share one may depend on each other.
+            cluster: One label for each row, or a column's name, where rows that share a label may
+                depend on each other. Two ways at once are a list of two names, a DataFrame or an
+                (n, 2) array.
+            time: By default rows are tested for dependence on their neighbours. `True` allows for
+                it with no test, and `False` rules it out. Labels or a column's name give each
+                row's time.
             prob: The coverage of the interval.
         """
-        return sandwich_of(self._fit("sandwich", var_names, cluster)).table(prob)
+        return sandwich_of(self._fit("sandwich", var_names, cluster, time)).table(prob)
 
-    def _fit(self, what: str, var_names: VarNames, cluster: Any) -> Fit:
-        """The usual one is kept, so that `influence` and `sandwich` share their work."""
+    @settings_kept()
+    def fragility(
+        self, var_names: VarNames = None, *, cluster: Any = None, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """The fewest rows that were found to carry each conclusion, up to a tenth of them.
+
+        Each quantity has two `change`s: its mean takes the other `"sign"`, or 0 moves into or out
+        of its credible `"interval"`. `count` and `rows` say what must be left out, and `mean`,
+        `lower` and `upper` are the posterior's without that. `count` is NaN if none were found.
+        Any weak result is fragile, under a right model too.
+
+        Args:
+            var_names: As in `summary`.
+            cluster: One label for each row, or a column's name, to leave out whole clusters.
+            prob: The mass of the interval.
+        """
+        return fragility_table(self._fit("fragility", var_names, cluster), prob)
+
+    def _fit(self, what: str, var_names: VarNames, cluster: Any, time: Any = None) -> Fit:
+        """The usual one is kept, so that these three calls share their work."""
         data = data_of(self)
         if not data.has_values:
             raise ValueError("Influence needs parameters, and these experts have only labels.")
-        if var_names or cluster is not None:
-            return fit_of(data, what, var_names, cluster)
+        if any(x is not None for x in (var_names, cluster, time)):
+            return fit_of(data, what, var_names, cluster, time)
         if self._usual_fit is None:
             self._usual_fit = fit_of(data, what)
         return self._usual_fit
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_usual_fit"}
 
     @settings_kept()
     def risk_bound(self, delta: float = 0.05) -> float:

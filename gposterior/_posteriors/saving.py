@@ -10,6 +10,7 @@ from gposterior._files.registry import Request, stored
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.new_data import blank
 from gposterior._models.problem import as_evaluator
+from gposterior._models.trace import TraceLosses, is_trace
 from gposterior._nodes.probes import require_same_problem
 from gposterior._posteriors import draws
 from gposterior._posteriors.record import PosteriorData
@@ -23,6 +24,8 @@ def _without_model(data: PosteriorData) -> PosteriorData:
     if not data.model:
         return data
     names = [x for x in data.layout.derived if x not in data.layout.hidden]
+    if data.derived:  # They may include quantities, which the model cannot compute.
+        names = list(data.derived.variables)
     return replace(
         data,
         model=None,
@@ -36,6 +39,8 @@ stored("posterior", _without_model)(PosteriorData)
 
 
 def given_model(request: Request) -> Evaluator | None:
+    if is_trace(request.problem):
+        return Evaluator.of(TraceLosses(request.problem))
     return None if request.problem is None else as_evaluator(request.problem)
 
 

@@ -7,8 +7,10 @@ import pandas as pd
 
 from gposterior._core.arguments import probability
 from gposterior._core.types import VarNames
+from gposterior._core.vectors.weights import quantiles
 from gposterior._methods.player import kl_divergence
 from gposterior._posteriors import draws, errors
+from gposterior._posteriors.quantities import Wanted
 from gposterior._posteriors.record import PosteriorData
 
 
@@ -35,7 +37,9 @@ def experts(data: PosteriorData) -> pd.DataFrame:
     return pd.DataFrame(table, data.experts)
 
 
-def summary(data: PosteriorData, var_names: VarNames = None, prob: float = 0.95) -> pd.DataFrame:
+def summary(
+    data: PosteriorData, var_names: VarNames | Wanted = None, prob: float = 0.95
+) -> pd.DataFrame:
     tail = (1 - probability(prob, "prob")) / 2
     if not data.has_values:
         return experts(data)
@@ -45,13 +49,14 @@ def summary(data: PosteriorData, var_names: VarNames = None, prob: float = 0.95)
     replicates = None if provenance.replicates is None else provenance.replicates[scalars.nodes]
     is_grid = provenance.kind == "grid"
     known = errors.known_error(data.nodes, data.finite)
+    mean_error = errors.chain_error if provenance.kind == "trace" else errors.mean_error
     rows = {}
     for label, column in scalars.variables.items():
         with np.errstate(over="ignore", invalid="ignore"):
             mean = weights @ column
             centred = column - mean
             sd = math.sqrt(weights @ centred**2)
-            lower, upper = draws.quantiles(column, weights, [tail, 1 - tail], smooth=is_grid)
-            mcse = errors.mean_error(replicates, weights, centred) if known is None else known
+            lower, upper = quantiles(column, weights, [tail, 1 - tail], smooth=is_grid)
+            mcse = mean_error(replicates, weights, centred) if known is None else known
         rows[label] = (mean, sd, lower, upper, mcse)
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "mcse"])

@@ -12,7 +12,7 @@ from gposterior._core.display import number, rounded
 from gposterior._core.version import VERSION
 from gposterior._posteriors.runs.printing import comparison_display
 from gposterior._report import plots
-from gposterior._report.printing import Point, split_checks, title_of
+from gposterior._report.printing import SYMPTOMS, Point, points_of, title_of
 from gposterior._report.record import ReportData, of_report
 
 _STYLE = """
@@ -27,11 +27,16 @@ th, td { padding: .2rem min(.7rem, 1.2vw); text-align: right; white-space: nowra
 tbody th { text-align: left }
 .plots { display: grid; gap: .5rem; grid-template-columns: repeat(auto-fill, minmax(18rem, 1fr)) }
 img { width: 100% }
+.subject { font-family: ui-monospace, monospace; font-size: .9rem; margin-top: -.5rem }
+.check { display: flex; flex-wrap: wrap; gap: 0 1.5rem; align-items: flex-start }
+.check p { flex: 1 1 20rem } .check img { flex: 0 1 24rem; min-width: 0; margin: .8rem 0 }
+.symptoms { margin-left: min(2rem, 3vw) }
+.symptom { border-left: 4px solid #bbb; background: #f6f6f6; padding: .6rem .9rem }
 """
 _METHODS = (
     "bayes is the usual posterior. sandwich has its mean, with the sd that the data's own scatter "
-    "implies. A method with a β discounts outlying rows. hedge and abnormal have regret guarantees "
-    "that hold under any data, and are wider. Intervals are 95%."
+    "implies. A method with a β is the robust posterior, which discounts outlying rows. "
+    "Intervals are 95%."
 )
 _SCORES = (
     "log_score says how well each row was predicted from those before it, and gain is that less "
@@ -41,19 +46,22 @@ _SCORES = (
 
 def page(data: ReportData) -> str:
     title = title_of(data)
-    findings, other_checks = split_checks(data)
     parts = [f"<h1>{escape(title)}</h1>"]
-    for point in findings:
-        parts += _check(point, data, "finding")
+    if data.subject:
+        parts.append(f'<p class="subject">{escape(data.subject)}</p>')
+    parts += _findings(data)
+    parts += [_point("Estimates differ", shift, "finding") for shift in data.shifts]
     parts += [_point("Warning", str(doubt), "finding") for doubt in of_report(data)]
     if len(data.table):
         parts += ["<h2>Estimates</h2>", _aside(_METHODS), _plots(plots.estimates(data))]
         parts.append(_table(_estimates(data.table)))
+    parts += map(_aside, [*data.notes, *data.posteriors["bayes"].notes])
     if data.influence is not None:
         about = f"How far each of the {data.unit_name} moves Bayes's mean, in posterior sds."
         parts += ["<h2>Influence</h2>", _aside(about), _plots(plots.influences(data))]
     if data.runs:
         parts += _along_rows(data)
+    other_checks = points_of(data, "notable", "clear", "weak", "left out", "inapplicable")
     if other_checks:
         parts.append("<h2>Other checks</h2>")
     for point in other_checks:
@@ -68,21 +76,30 @@ def page(data: ReportData) -> str:
     )
 
 
+def _findings(data: ReportData) -> list[str]:
+    """The symptoms are folded under the first."""
+    sections = [_check(point, data, "finding") for point in points_of(data, "found")]
+    if symptoms := points_of(data, "symptom"):
+        folded = [x for point in symptoms for x in _check(point, data, "symptom")]
+        sections[0] += ['<div class="symptoms">', _aside(SYMPTOMS), *folded, "</div>"]
+    return [x for section in sections for x in section]
+
+
 def _along_rows(data: ReportData) -> list[str]:
     comparison = comparison_display(data.runs)
-    parts = ["<h2>Along the rows</h2>"]
+    parts = ["<h2>Along the rows</h2>", *(f"<p>{escape(x)}</p>" for x in comparison.lead)]
     notes = list(comparison.notes)
-    if data.runs["bayes"].is_density.get():
+    if next(iter(data.runs.values())).is_density.get():
         parts.append(_plots([plots.gains(data)]))
         notes.insert(0, _SCORES)
     return [*parts, _table(comparison.table), _aside(" ".join(notes))]
 
 
 def _check(point: Point, data: ReportData, style: str = "") -> list[str]:
-    parts = [_point(point.heading, point.text, style)]
-    if point.kind in data.plots:
-        parts.append(_plots([plots.curves(data.plots[point.kind])]))
-    return parts
+    if point.kind not in data.plots:
+        return [_point(point.heading, point.text, style)]
+    picture = _images([plots.of_check(data.plots[point.kind])])
+    return [f'<div class="check">{_point(point.heading, point.text, style)}{picture}</div>']
 
 
 def _point(heading: str, text: str, style: str = "") -> str:
@@ -106,10 +123,14 @@ def _table(table: pd.DataFrame) -> str:
 
 
 def _plots(figures: Iterable[tuple[str, Figure]]) -> str:
+    return f'<div class="plots">{_images(figures)}</div>'
+
+
+def _images(figures: Iterable[tuple[str, Figure]]) -> str:
     images = []
     for description, figure in figures:
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=170, metadata={"Software": None})
         source = base64.b64encode(picture.getvalue()).decode()
         images.append(f'<img alt="{escape(description)}" src="data:image/png;base64,{source}">')
-    return f'<div class="plots">{"".join(images)}</div>'
+    return "".join(images)

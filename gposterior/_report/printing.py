@@ -1,31 +1,43 @@
-"""What a report prints."""
+"""What a report prints: what is wrong, the estimates, and how far the checks went."""
 
+import re
 from typing import NamedTuple
 
 import pandas as pd
 
 from gposterior._core.display import Display, with_error
-from gposterior._report.record import ReportData
+from gposterior._report.checks.verdict import listed
+from gposterior._report.record import FINDINGS, ReportData
 
-_ENDINGS = {"found": "", "clear": ", nothing found", "left out": ", not checked"}
+_ENDINGS = {
+    "found": "",
+    "symptom": "",
+    "clear": ", nothing found",
+    "notable": ", no finding",
+    "weak": ", little power",
+    "left out": ", not checked",
+    "inapplicable": ", does not apply",
+}
+SYMPTOMS = "These may be its symptoms. Mend it first, and report again."
 
 
 class Point(NamedTuple):
     """What one check said."""
 
     kind: str
-    heading: str
+    outcome: str
     text: str
 
+    @property
+    def heading(self) -> str:
+        return self.kind.capitalize() + _ENDINGS[self.outcome]
 
-def split_checks(data: ReportData) -> tuple[list[Point], list[Point]]:
-    """The findings, and the other checks."""
-    findings: list[Point] = []
-    others: list[Point] = []
-    for kind, outcome, text in data.checks.to_numpy():
-        point = Point(kind=kind, heading=kind.capitalize() + _ENDINGS[outcome], text=text)
-        (findings if outcome == "found" else others).append(point)
-    return findings, others
+    def __str__(self) -> str:
+        return f"{self.heading}. {self.text}"
+
+
+def points_of(data: ReportData, *outcomes: str) -> list[Point]:
+    return [Point(*row) for row in data.checks.to_numpy() if row[1] in outcomes]
 
 
 def _counted(number: int, noun: str) -> str:
@@ -33,13 +45,18 @@ def _counted(number: int, noun: str) -> str:
 
 
 def title_of(data: ReportData) -> str:
-    outcomes = data.checks["outcome"].tolist()
-    findings = outcomes.count("found")
-    left_out = outcomes.count("left out")
-    verdict = _counted(findings, "finding") if findings else "nothing found"
-    checks = _counted(len(outcomes) - left_out, "check")
-    title = f"Report on {data.posteriors['bayes'].rounds:,} rows: {verdict} in {checks}"
-    return f"{title}, with {left_out} left out" if left_out else title
+    findings = len(points_of(data, *FINDINGS))
+    verdict = _counted(findings, "finding")
+    if not findings:
+        verdict = "estimates differ, with no fault named" if data.shifts else "nothing found"
+    made = len(points_of(data, *FINDINGS, "clear", "notable", "weak"))
+    rows = data.posteriors["bayes"].rounds
+    parts = [f"Report on {rows:,} rows: {verdict} in {_counted(made, 'check')}"]
+    if weak := len(points_of(data, "weak")):
+        parts.append(f"{weak} of them with little power")
+    if left_out := len(points_of(data, "left out")):
+        parts.append(f"with {left_out} left out")
+    return ", ".join(parts)
 
 
 def _means_and_sds(estimates: pd.DataFrame) -> pd.DataFrame:
@@ -49,9 +66,39 @@ def _means_and_sds(estimates: pd.DataFrame) -> pd.DataFrame:
     return cells.unstack(sort=False).rename_axis(index=None, columns="mean ± sd")
 
 
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z])", text)
+
+
+def _lead(data: ReportData) -> list[str]:
+    """Symptoms are folded under the first finding, and do not repeat what has been said."""
+    paragraphs = [str(x) for x in points_of(data, "found")]
+    if symptoms := points_of(data, "symptom"):
+        paragraphs[0] += f" What follows may be {'its symptoms' if symptoms[1:] else 'a symptom'}:"
+        said = set(_sentences(paragraphs[0]))
+        for place, point in enumerate(symptoms, 1):
+            new = [x for x in _sentences(str(point)) if x not in said]
+            said.update(new)
+            paragraphs.insert(place, f"\t{' '.join(new)}")
+    return [*paragraphs, *data.shifts]
+
+
+def _kinds(points: list[Point]) -> str:
+    return listed([x.kind for x in points], len(points))
+
+
+def _other_checks(data: ReportData) -> list[str]:
+    notes = [str(x) for x in points_of(data, "notable")]
+    if clear := points_of(data, "clear"):
+        notes.append(f"Nothing found: {_kinds(clear)}.")
+    if weak := points_of(data, "weak"):
+        notes.append(f"Nothing found, but the data are too few to show much: {_kinds(weak)}.")
+    by_reason: dict[str, list[Point]] = {}
+    for point in points_of(data, "left out"):
+        by_reason.setdefault(point.text, []).append(point)
+    return notes + [f"Not checked: {_kinds(x)}. {reason}" for reason, x in by_reason.items()]
+
+
 def report_display(data: ReportData) -> Display:
-    findings, others = split_checks(data)
-    notes = [f"{point.heading}. {point.text}" for point in others]
-    notes += data.posteriors["bayes"].notes
-    points = [f"{point.heading}. {point.text}" for point in findings]
-    return Display(title_of(data), _means_and_sds(data.table), notes, points)
+    notes = [*data.notes, *_other_checks(data), *data.posteriors["bayes"].notes]
+    return Display(title_of(data), _means_and_sds(data.table), notes, _lead(data))

@@ -1,21 +1,37 @@
 """What a model's faults do to its conclusions."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from gposterior._core.diagnostics import warn
 from gposterior._core.process import settings_kept
+from gposterior._core.types import Seed
 from gposterior._files.archive import FilePath
 from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
+from gposterior._posteriors.quantities import Wanted, read_var_names
 from gposterior._posteriors.runs.comparison import Comparison
 from gposterior._posteriors.runs.saving import restored_run
 from gposterior._posteriors.saving import given_model, restored
+from gposterior._report.mending import mended
+from gposterior._report.methods import comparison_of
 from gposterior._report.printing import report_display
 from gposterior._report.record import ReportData, of_report
+from gposterior._selection.result import Selection
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """Of the call, for the work that is done later. A file does not hold them."""
+
+    wanted: Wanted = field(default_factory=lambda: read_var_names(None))
+    nodes: Any = None
+    seed: int | None = None
+    progressbar: bool = True
 
 
 class Report(Result[ReportData], display=report_display):
@@ -28,20 +44,30 @@ class Report(Result[ReportData], display=report_display):
         {'bayes': 0.1, 'sandwich': 0.2}
     """
 
+    def __init__(self, data: ReportData, settings: Settings | None = None) -> None:
+        super().__init__(data)
+        self._settings = settings or Settings()
+
     @property
     def findings(self) -> pd.DataFrame:
-        """One row for each fault that matters, with its `kind` and its `text`.
+        """One row for each fault, with its `kind` and its `text`. The likeliest cause is first.
 
         | kind | meaning |
         |---|---|
-        | `outliers` | the robust posterior differs from Bayes's, and a few rows account for it |
-        | `intervals` | the sandwich's sd differs from Bayes's |
-        | `prediction` | another posterior predicts better, one step ahead |
-        | `prior` | the weight of a prior moves a mean |
+        | `curvature` | the mean bends along a predictor, or along the fit |
+        | `spread` | the scatter changes along a predictor, or along the fit |
+        | `dispersion` | counts or proportions scatter too much or too little |
+        | `zeros` | the outcome is 0 too often |
+        | `shape` | the errors have heavy tails or skew |
+        | `autocorrelation` | rows resemble their neighbours |
+        | `groups` | rows share a label that the model ignores, or a slope varies between groups |
+        | `outliers` | a few rows that the model does not fit carry a result |
         | `drift` | a parameter changes along the rows |
+        | `intervals` | the sandwich's sd differs from Bayes's |
+        | `prediction` | another posterior predicts rows that are left out better |
+        | `prior` | a prior moves a mean, or supplies most of its precision |
         """
-        checks = data_of(self).checks
-        return checks.loc[checks["outcome"] == "found", ["kind", "text"]].reset_index(drop=True)
+        return data_of(self).findings
 
     @property
     def table(self) -> pd.DataFrame:
@@ -53,8 +79,47 @@ class Report(Result[ReportData], display=report_display):
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        """The methods' runs. None for a model with no rounds, or with a flat prior."""
-        return Comparison(runs) if (runs := data_of(self).runs) else None
+        """`compare` on the report's posteriors, `hedge` and `abnormal`.
+
+        It is computed when it is first asked for, and then joins the page and the saved file. It is
+        None for a trace, and for a model with no rounds or with a flat prior.
+        """
+        data = data_of(self)
+        if data.runs:
+            return Comparison(data.runs)
+        settings = self._settings
+        comparison = comparison_of(
+            data.posteriors,
+            nodes=settings.nodes,
+            random_seed=settings.seed,
+            progressbar=settings.progressbar,
+        )
+        if comparison is not None:
+            self._data = replace(data, runs=data_of(comparison))
+        return comparison
+
+    def mend(
+        self, random_seed: Seed = None, *, progressbar: bool = True, executor: Any = None
+    ) -> Selection:
+        """Fit the remedies of a Bambi model's findings, and select among them and the model.
+
+        The first class is `"original"`, and each other has its finding's kind as its label. They
+        have equal prior masses, and keep the model's priors, outcome and rows. The print sets the
+        reported quantities side by side.
+
+        Args:
+            random_seed: An integer or a `numpy.random.Generator`.
+            progressbar: Show the progress of long work.
+            executor: A `concurrent.futures.Executor` or a Dask `Client`.
+
+        Raises:
+            ValueError: If there is no remedy to try.
+            TypeError: If the model is not Bambi's.
+        """
+        options = {"random_seed": random_seed, "progressbar": progressbar, "executor": executor}
+        if isinstance(self._settings.nodes, int):
+            options["nodes"] = self._settings.nodes
+        return mended(data_of(self), self._settings.wanted, **options)
 
     @settings_kept()
     def to_html(self, path: FilePath) -> None:
@@ -62,6 +127,11 @@ class Report(Result[ReportData], display=report_display):
         from gposterior._report.page import page
 
         Path(path).write_text(page(data_of(self)), encoding="utf-8")
+
+
+def with_comparison(report: Report, comparison: Comparison) -> Report:
+    """For a caller that has compared the same model already."""
+    return Report(replace(data_of(report), runs=data_of(comparison)))
 
 
 @opens("Report")

@@ -1,6 +1,7 @@
 """Sums over weights that are kept as logarithms."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -80,3 +81,14 @@ def thinned(weights: Array, size: int) -> tuple[Array, Array]:
     nodes = np.flatnonzero(counts)
     new_weights = np.maximum(weights[nodes], threshold)
     return nodes, new_weights / new_weights.sum()
+
+
+def quantiles(x: Array, weights: Array, levels: Sequence[float], smooth: bool) -> Array:
+    """`smooth` spreads the weight of each value to its neighbours, as suits a grid."""
+    values, positions = np.unique(x, return_inverse=True)
+    masses = np.bincount(positions, weights)
+    cdf = np.cumsum(masses)
+    if smooth and x.dtype.kind == "f":
+        return np.interp(levels, cdf - masses / 2, values)
+    ranks = np.minimum(np.searchsorted(cdf, levels), len(values) - 1)
+    return values[ranks].astype(float)

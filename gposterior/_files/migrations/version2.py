@@ -46,7 +46,7 @@ def _layout(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _report(fields: dict[str, Any]) -> dict[str, Any]:
-    """The plot of drift had fields of its own."""
+    """The plot of drift had fields of its own, and findings had no remedies."""
     plots = {}
     if fields["drift"] is not None:
         curves = {
@@ -57,7 +57,8 @@ def _report(fields: dict[str, Any]) -> dict[str, Any]:
             "limit": fields["drift_limit"],
         }
         plots["drift"] = {"$curves": [curves]}
-    return {key: x for key, x in fields.items() if not key.startswith("drift")} | {"plots": plots}
+    kept = {key: x for key, x in fields.items() if not key.startswith("drift")}
+    return kept | {"plots": plots, "subject": "", "remedies": {}, "shifts": [], "notes": []}
 
 
 _RECORDS = {"$nodes": _nodes, "$layout": _layout, "$report": _report}

@@ -1,10 +1,11 @@
 """A PyMC model's log loss, with all that its graph can say besides: names, data and new rows."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from gposterior._core.rows import NO_ROWS, Rows
@@ -14,10 +15,12 @@ from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.losses import GraphLosses
 from gposterior._models.pymc.new_rows.containers import NewData
+from gposterior._models.pymc.new_rows.distributions import ModelDistributions
 from gposterior._models.pymc.new_rows.intake import Intake
 from gposterior._models.pymc.prior import ModelPrior, split, width
 from gposterior._models.pymc.robust.losses import DensityPowerLosses
 from gposterior._models.pymc.symbolic import Shapes
+from gposterior._models.regression import Columns, frame_of
 from gposterior._models.variables import ROUND
 
 
@@ -140,3 +143,57 @@ class ModelLosses(GraphLosses):
     def own_outcomes(self) -> tuple[Outcomes, Array]:
         outcomes = self.intake.outcomes_at(self.arrays, self.rows.labels)
         return outcomes, outcomes.observed()
+
+    # As a regression
+
+    def _by_row(self) -> dict[str, Array]:
+        held = dict(zip(self.graph.data_names, self.arrays, strict=True))
+        return {name: held[name] for name, x in self.intake.containers.items() if x.is_by_row}
+
+    def _named_columns(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """Views of the arrays' columns. Those of a matrix are named as in "X[age]"."""
+        columns = {}
+        for name, array in arrays.items():
+            if array.ndim == 1:
+                columns[name] = array
+            elif array.ndim == 2:
+                labels = next(iter(self.intake.containers[name].axes.values()), range(len(array.T)))
+                columns |= {f"{name}[{x}]": array[:, j] for j, x in enumerate(labels)}
+        return columns
+
+    def columns(self) -> Columns:
+        arrays = self._by_row()
+        outcomes = list(self.observed().values()) if not self.replaced else []
+        try:
+            names = self.intake.predictor_names()
+        except ValueError:  # The model has no one outcome.
+            names = []
+        predictors = self._named_columns({name: arrays[name] for name in names})
+        others = {
+            name: x
+            for name, x in arrays.items()
+            if name not in names and not any(np.array_equal(x, y) for y in outcomes)
+        }
+        return Columns(
+            predictors=frame_of(predictors, self.rows.labels),
+            others=frame_of(others, self.rows.labels),
+            factors=[name for name, x in predictors.items() if _numbers_groups(x)],
+        )
+
+    def distributions(self) -> ModelDistributions:
+        self.rows.require_order("A row's distribution")
+        return ModelDistributions(self.intake.outcomes_at(self.arrays, self.rows.labels))
+
+    def distributions_with(self, changed: Mapping[str, Array]) -> ModelDistributions:
+        arrays = {name: x.astype(float) for name, x in self._by_row().items()}
+        columns = self._named_columns(arrays)
+        for name, values in changed.items():
+            columns[name][:] = values
+        return ModelDistributions(self.intake.outcomes_of(arrays))
+
+
+def _numbers_groups(column: Array) -> bool:
+    """Whether it looks like an index: 0, 1, 2, … with none missing."""
+    distinct = np.unique(column)
+    is_index = column.dtype.kind in "iu" and np.array_equal(distinct, np.arange(len(distinct)))
+    return is_index and len(distinct) > 2

@@ -9,15 +9,11 @@ from gposterior._core.types import Array
 from gposterior._models import agreement
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.pymc.model import ModelLosses
+from gposterior._models.trace import group_of
 
 _FEWEST_DRAWS = 100
 _CHECKED_DRAWS = 200
 _ADVICE = "Pass the trace of this very model and data, or leave out nodes=."
-
-
-def _group(trace: Any, name: str) -> dict[str, Any]:
-    group = getattr(trace, name, None)
-    return {} if group is None else {str(key): group[key] for key in group.data_vars}
 
 
 def _drawn(array: Any, dims: list[str]) -> Array:
@@ -29,7 +25,7 @@ def _drawn(array: Any, dims: list[str]) -> Array:
 
 def points_of(trace: Any, model: ModelLosses) -> Array:
     dims = model.layout().dims
-    posterior = _group(trace, "posterior")
+    posterior = group_of(trace, "posterior")
     values = model.from_trace(
         {name: _drawn(x, dims.get(name, [])) for name, x in posterior.items()}
     )
@@ -54,7 +50,7 @@ def _log_posterior(model: Evaluator, points: Array) -> Array:
 
 
 def _require_same_data(trace: Any, model: ModelLosses) -> None:
-    theirs = _group(trace, "observed_data")
+    theirs = group_of(trace, "observed_data")
     for name, ours in model.observed().items():
         stored = theirs[name].to_numpy() if name in theirs else ours
         if stored.size != ours.size or not np.allclose(
@@ -72,7 +68,7 @@ def _require_same_density(trace: Any, model: ModelLosses, points: Array) -> None
     some = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
     log_posterior = partial(_log_posterior, Evaluator.of(model))
     ours = log_posterior(points[some])
-    stats = _group(trace, "sample_stats")
+    stats = group_of(trace, "sample_stats")
     if not np.isfinite(ours).all():
         raise ValueError(f"The trace has draws that this model rules out. {_ADVICE}")
     stored = stats.get("lp", stats.get("logp"))
@@ -84,7 +80,7 @@ def _require_same_density(trace: Any, model: ModelLosses, points: Array) -> None
                 "The trace is of another model or other data: the log density that it stores is "
                 f"not this model's. {_ADVICE}"
             )
-    if _group(trace, "observed_data"):
+    if group_of(trace, "observed_data"):
         return
     if names := agreement.disagreeing(log_posterior, model.prior.columns, points[some]):
         raise ValueError(f"The trace's draws of {names} do not follow this posterior. {_ADVICE}")

@@ -11,11 +11,12 @@ import numpy as np
 
 from gposterior._core.progress import report
 from gposterior._core.types import Array, VarNames, take
+from gposterior._core.vectors.weights import quantiles
 from gposterior._models.variables import layout_of
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.targets import bootstrap_counts, counted
 from gposterior._posteriors.calibration.search import Search
-from gposterior._posteriors.draws import plotted, quantiles, scalars_at
+from gposterior._posteriors.draws import plotted, scalars_at
 
 _LEAST_SHARPENING = 8
 """The minimiser comes from a posterior with at least this many times the inverse temperature."""

@@ -1,5 +1,6 @@
 """The public `calibrate`."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,12 @@ from gposterior._core.diagnostics import warn
 from gposterior._core.parallel.workers import as_executor
 from gposterior._core.process import settings_kept
 from gposterior._core.progress import long_call
-from gposterior._core.types import RangeArgument, Seed, VarNames, take
+from gposterior._core.types import Array, RangeArgument, Seed, VarNames, take
 from gposterior._fits.clusters import read_clusters
 from gposterior._methods.strategy import WITH_RATES, Method, Strategy
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.problem import as_evaluator
+from gposterior._models.regression import column_named
 from gposterior._nodes.nodes import Nodes, unwrapped
 from gposterior._posteriors import build
 from gposterior._posteriors.calibration import sandwich
@@ -24,7 +26,8 @@ from gposterior._posteriors.calibration.record import CalibrationData
 from gposterior._posteriors.calibration.reliability import of_calibration
 from gposterior._posteriors.calibration.result import Calibration
 from gposterior._posteriors.calibration.search import ChosenRate, Search
-from gposterior._posteriors.draws import scalars_at
+from gposterior._posteriors.draws import keeping, scalars_at
+from gposterior._posteriors.quantities import read_var_names
 from gposterior._posteriors.record import PosteriorData
 
 _FEWEST_RESAMPLES = 20
@@ -58,7 +61,7 @@ def calibrate(
             Martin), which needs rows that are independent. `"sandwich"` takes the rate at which
             the posterior's spread matches the sandwich's on average, from a single fit.
         loss_range: The range that losses are clipped to.
-        var_names: The parameters whose intervals must cover, and that the table shows.
+        var_names: The quantities whose intervals must cover, and that the table shows.
         prob: The mass of the intervals.
         resamples: The number of bootstrap samples, for `"coverage"`.
         cluster: One label for each row, for `"sandwich"` on rows that depend on each other.
@@ -77,7 +80,8 @@ def calibrate(
     model = as_evaluator(problem)
     arguments.probability(prob, "prob")
     _require_suitable(by, strategy, model, has_clusters=cluster is not None)
-    clusters = None if cluster is None else read_clusters(cluster, model.rows).numbers
+    clusters = _cluster_numbers(cluster, model)
+    wanted = read_var_names(var_names)
     rng = arguments.generator(random_seed)
 
     with long_call(progressbar):
@@ -97,15 +101,22 @@ def calibrate(
     data = CalibrationData(
         by=by,
         criterion=pd.Series(chosen.criterion).sort_index().rename_axis("eta"),
-        posteriors=posteriors,
+        posteriors={eta: keeping(x, wanted) for eta, x in posteriors.items()},
         eta=chosen.eta,
-        var_names=var_names,
+        var_names=wanted.names or None,
         prob=prob,
         diagnostics=search.diagnostics,
         eta_error=chosen.eta_error,
     )
     warn(of_calibration(data), f"{strategy.name} by {by}")
     return Calibration(data)
+
+
+def _cluster_numbers(cluster: Any, model: Evaluator) -> Array | None:
+    ways = read_clusters(cluster, model.rows, partial(column_named, model))
+    if len(ways) > 1:
+        raise ValueError("calibrate takes one column of clusters, not two.")
+    return ways[0].numbers if ways else None
 
 
 def _require_suitable(by: str, strategy: Strategy, model: Evaluator, *, has_clusters: bool) -> None:

@@ -14,7 +14,8 @@ from scipy.ndimage import gaussian_filter1d
 from gposterior._core.display import number
 from gposterior._core.plotting import GREY, panels, text, title
 from gposterior._core.types import Array, VarNames
-from gposterior._posteriors.draws import plotted, quantiles, scalars
+from gposterior._core.vectors.weights import quantiles
+from gposterior._posteriors.draws import plotted, scalars
 from gposterior._posteriors.plots.colours import Styles, line_styles
 from gposterior._posteriors.record import PosteriorData, WeightedDraws
 

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from gposterior._core.plotting import GREY, panels, title
 from gposterior._core.types import Array
 from gposterior._core.vectors.weights import effective_size
+from gposterior._fits.reweighting import HEAVY_TAIL
 from gposterior._posteriors.plots.colours import colour
 from gposterior._posteriors.record import PosteriorData
-from gposterior._posteriors.reliability import HEAVY_TAIL, pareto_k, tail_size
+from gposterior._posteriors.reliability import pareto_k, tail_size
 
 _MOST_POINTS = 4000
 _LEAST_SHOWN = 1e-6

@@ -8,9 +8,24 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gposterior._fits.clusters import Clusters
 from gposterior._fits.fit import Fit, Missing
-from gposterior._fits.sandwich import valid_sandwich
-from gposterior._report.checks.verdict import LEVEL, Curves, Finding, Pass, Verdict, listed
+from gposterior._fits.influence import moves_of
+from gposterior._fits.residuals import Residuals
+from gposterior._fits.sandwich.series import is_sorted_by_outcome
+from gposterior._fits.units import Units, independent_units
+from gposterior._models.remedy import Remedy
+from gposterior._report.checks import regression
+from gposterior._report.checks.reported import valid_sandwich
+from gposterior._report.checks.verdict import (
+    LEVEL,
+    Curves,
+    Finding,
+    Inapplicable,
+    Pass,
+    Verdict,
+    listed,
+)
 
 _FEWEST_UNITS = 20
 _MOST_CURVES = 4
@@ -20,16 +35,18 @@ def drift(fit: Fit) -> Verdict:
     sandwich = valid_sandwich(fit)
     if isinstance(sandwich, Missing):
         return sandwich
-    if fit.rows.why_unordered:
-        return Missing("The rows have no order.")
-    if fit.rows.counts is not None:
-        return Missing("The rows are a table of counts, which has no order in time.")
-    units = sandwich.units
+    if fit.time is False or fit.rows.why_unordered or fit.rows.counts is not None:
+        return Inapplicable("The rows have no order in time.")
+    if fit.time is None and is_sorted_by_outcome(fit):
+        return Inapplicable("The rows are sorted by the outcome, so they are no series.")
+    moves = sandwich.moves
+    if isinstance(fit.time, Clusters):
+        moves = moves_of(fit, independent_units(fit)[-1]).of(sandwich.positions)
+    units = moves.units
     if len(units) < _FEWEST_UNITS:
         return Missing(f"It needs {_FEWEST_UNITS} {units.name} or more.")
 
-    sandwich = sandwich.of(np.flatnonzero(np.isfinite(sandwich.robust_sd)))
-    centred = sandwich.influences - sandwich.influences.mean(axis=0)
+    centred = moves.first_order - moves.first_order.mean(axis=0)
     with np.errstate(all="ignore"):
         bridges = np.cumsum(centred, axis=0) / np.linalg.norm(centred, axis=0)
     excursions = abs(bridges).max(axis=0)
@@ -40,9 +57,7 @@ def drift(fit: Fit) -> Verdict:
     plot = Curves(
         title="Running influence, and its limits",
         description="The running sums of the influences, which leave the limits if there is drift",
-        values=pd.DataFrame(
-            bridges[:, shown], units.first_labels(fit.rows), sandwich.names[shown].tolist()
-        ),
+        values=pd.DataFrame(bridges[:, shown], units.labels, sandwich.names[shown].tolist()),
         unit_name=units.name,
         limit=limit,
     )
@@ -53,14 +68,26 @@ def drift(fit: Fit) -> Verdict:
     names = sandwich.names[drifting].tolist()
     bridge = bridges[:, drifting[0]]
     turn = int(abs(bridge).argmax())
-    last_row = fit.rows.labels[np.flatnonzero(units.of_rows == turn)[-1]]
     side = "higher" if bridge[turn] > 0 else "lower"
-    return Finding(
-        f"The estimate of {listed(names)} changes along the {units.name}: {names[0]} is {side} up "
-        f"to row {last_row} than after it (its running influence reaches {excursions.max():.1f}, "
-        f"where chance gives under {limit:.1f}). Rows that are merely sorted look the same. If "
-        "their order is time, let the model change with it, and see "
-        "gpo.posterior(model).influence().cumsum().",
-        names,
-        plot,
+    # A move is about the unit's own estimate, less that of all, over the number of units.
+    step = len(units) * abs(
+        centred[: turn + 1, drifting[0]].mean() - centred[turn + 1 :, drifting[0]].mean()
     )
+    text = (
+        f"The estimate of {listed(names)} changes along the {units.name}: {names[0]} is about "
+        f"{step:.2g} {side} up to {units.title(turn)} than after it, so its mean is an average of "
+        "the two. Rows that are merely sorted look the same."
+    )
+    remedy = Remedy(words="If their order is time, let the model change with it.")
+    return Finding(text, names, plot, remedy, _gain(fit, units, turn))
+
+
+def _gain(fit: Fit, units: Units, turn: int) -> float:
+    """Of a shift in the outcome's level at that unit, which costs a place and a size."""
+    residuals = fit.residuals
+    if not isinstance(residuals, Residuals):
+        return 0.0
+    errors = residuals.expected - residuals.expected.mean()
+    is_before = units.of_rows <= turn
+    explained = errors[is_before].sum() ** 2 / (len(errors) * is_before.var())
+    return max(regression.mean_gain(residuals, explained) - 2 * regression.parameter_cost(fit), 0.0)

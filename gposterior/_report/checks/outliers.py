@@ -1,111 +1,159 @@
-"""Whether a few rows pull the fit away from the rest.
+"""Whether a few rows that do not belong carry a result.
 
-The robust posterior shows where the fit would be without them. It is a finding only if leaving out
-the rows that it discounts most does take Bayes there, and the model then fits the other rows.
+Suspects are rows that lie far from their fit, or that move a mean further than the worst few of a
+right model would. It is a finding only if a refit without them moves a mean by over an sd.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from gposterior._core.display import with_error
-from gposterior._core.types import Array, take
+from gposterior._core.types import Array
 from gposterior._core.units import unit_moments
-from gposterior._core.vectors.weights import effective_size, normalised, thinned
+from gposterior._core.vectors.weights import thinned
 from gposterior._fits.fit import Fit, Missing
-from gposterior._fits.sandwich import reported_sandwich
-from gposterior._report.checks.verdict import Finding, Pass, Verdict, critical_value, listed
+from gposterior._fits.influence import moves_of, out_of_reach
+from gposterior._fits.residuals import Residuals
+from gposterior._fits.reweighting import refitted
+from gposterior._fits.sandwich.table import Sandwich
+from gposterior._fits.sandwich.variance import adjusted_moves
+from gposterior._fits.units import row_units
+from gposterior._models.remedy import Remedy
+from gposterior._report.checks import masking, regression, reported
+from gposterior._report.checks.masking import Suspects
+from gposterior._report.checks.verdict import LEVEL, Finding, Pass, Scatter, Verdict, listed
 
-_DRAWS = 2000
-_CHANCE_SHIFT = 0.4
-"""On a right model, the sd of the robust mean less Bayes's is below this many of its own sds."""
-_FEW_ROWS = 0.12
-"""The largest share of the rows that can be called outliers."""
-_NEGLIGIBLE = -40.0
-"""A log weight."""
-_FEWEST_DRAWS = 20
-_GROSS = 3.0
-"""In nats. A row that the robust fit gives up by this much is named, even if it was not needed."""
-_MOST_EXCESS = 2.0
+_FEWEST_ROWS = 10
+_DRAWS = 200
+_LEAST_RESIDUAL = 3.7
+"""In sds. The few rows of a right model that have the leverage to move a mean rarely have this."""
+_MOST_NAMED = 10
 
 
 def outliers(fit: Fit) -> Verdict:
-    sandwich = reported_sandwich(fit)
+    sandwich = reported.reported_sandwich(fit)
     if isinstance(sandwich, Missing):
         return sandwich
-    if isinstance(fit.robust, Missing):
-        return fit.robust
+    if len(fit.rows) < _FEWEST_ROWS:
+        return Missing(f"It needs {_FEWEST_ROWS} rows or more.")
+    residuals = fit.residuals
+    if isinstance(residuals, Residuals) and residuals.by_draw:
+        candidates = list(_by_residuals(fit, residuals, sandwich))
+    else:
+        candidates = [*_by_losses(fit), *_by_moves(fit, sandwich)]
+    if not candidates:
+        return Pass("No few rows move a mean further than they would by chance.")
 
-    names = sandwich.names
-    robust_mean, robust_sd = fit.robust.fit.quantities.moments(names.tolist())
-    with np.errstate(invalid="ignore", divide="ignore"):
-        gaps = np.nan_to_num(abs(sandwich.mean - robust_mean) / robust_sd)
-    threshold = max(1, _CHANCE_SHIFT * critical_value(len(names)))
-    moved = np.argsort(-gaps, kind="stable")[: np.sum(gaps > threshold)]
+    suspects = max(candidates, key=lambda x: _gain(fit, x))
+    rows = np.sort(suspects.rows)
+    noun, them = ("rows", "them") if len(rows) > 1 else ("row", "it")
+    subject = f"{noun} {listed(fit.rows.labels[rows].tolist(), _MOST_NAMED)}"
+    refit = refitted(fit, np.where(np.isin(np.arange(len(fit.rows)), rows), 0.0, 1.0))
+    if refit is None:
+        text = f"The model does not fit {subject}. {out_of_reach(fit, them)}"
+        return Finding(text, plot=_plot(fit, rows), gain=_gain(fit, suspects), follows=["shape"])
+    columns = fit.columns(refit.values)[:, sandwich.positions]
+    mean = refit.weights @ columns
+    sd = np.sqrt(refit.weights @ (columns - mean) ** 2)
+    distances = abs(mean - sandwich.mean) / (sandwich.sd + 1e-300)
+    is_scale = reported.are_scales(fit, sandwich.names)
+    ordered = np.lexsort((-distances, is_scale))
+    moved = ordered[distances[ordered] > 1]
     if not len(moved):
-        return Pass(f"The robust posterior ({fit.robust.title}) agrees with Bayes's.")
+        text = f"The model does not fit {subject} well, but no mean moves by an sd without that."
+        return Pass(text, is_notable=True)
 
-    shifts = [
-        f"{names[j]} from {with_error(sandwich.mean[j], sandwich.sd[j])} to "
-        f"{with_error(robust_mean[j], robust_sd[j])}"
-        for j in moved
-    ]
-    tolerance = np.maximum(gaps[moved] / 3, 1) * robust_sd[moved]
-    moved_names = names[moved].tolist()
-    rows = _accountable_rows(fit, fit.robust.fit, moved_names, robust_mean[moved], tolerance)
-    if not len(rows):
-        return Pass(
-            f"The robust posterior moves {listed(shifts, 2)}, but no few rows account for that. "
-            "The likelihood's shape may be wrong throughout."
-        )
-
-    labels = listed(fit.rows.labels[rows].tolist(), 10)
-    subject = f"Row {labels} pulls" if len(rows) == 1 else f"Rows {labels} pull"
-    them = "that row" if len(rows) == 1 else "those rows"
+    text = (
+        f"The model does not fit {subject}. Leaving {them} out moves "
+        f"{reported.shifts(sandwich, mean, sd, moved)}."
+    )
+    if flipped := [sandwich.names[j] for j in moved if mean[j] * sandwich.mean[j] < 0]:
+        text += f" That changes the sign of {listed(flipped)}."
     return Finding(
-        f"{subject} the fit away from the rest. The robust posterior, which discounts such rows, "
-        f"moves {listed(shifts)}. Look at {them}, and report {fit.robust.call} beside Bayes.",
-        moved_names,
+        text,
+        sandwich.names[moved].tolist(),
+        _plot(fit, rows),
+        _remedy(fit, them),
+        _gain(fit, suspects),
+        follows=["shape"] if is_scale[moved].all() else [],
     )
 
 
-def _accountable_rows(
-    fit: Fit, robust: Fit, names: list[str], goal: Array, tolerance: Array
-) -> Array:
-    """The few rows without which the means come near the goal. None if there are no such rows."""
-    under_bayes = unit_moments(fit.losses, *thinned(fit.weights, _DRAWS)).mean
-    under_robust = unit_moments(fit.losses, *thinned(robust.weights, _DRAWS)).mean
-    given_up = under_robust - under_bayes
-    suspects = np.argsort(-given_up)[: math.ceil(_FEW_ROWS * len(fit.rows))]
-    nobody = suspects[:0]
-
-    draws = np.flatnonzero(np.maximum(fit.log_weights, robust.log_weights) > _NEGLIGIBLE)
-    quantities = np.array(list(fit.quantities.at(take(fit.values, draws), names).values()), float)
-    losses = fit.losses.by_span(draws)
-    log_weights = fit.log_weights[draws]
-    for removed, row in enumerate(suspects.tolist(), 1):
-        with np.errstate(invalid="ignore"):
-            log_weights = np.fmax(log_weights + losses(row, row + 1)[0], -np.inf)
-        weights = np.exp(normalised(log_weights))
-        is_near = np.all(abs(quantities @ weights - goal) < tolerance)
-        if is_near and effective_size(log_weights) > _FEWEST_DRAWS:
-            is_gross = given_up[suspects] > max(_GROSS, given_up[row] / 3)
-            rows = suspects[(np.arange(len(suspects)) < removed) | is_gross]
-            return rows if _fits_without(fit, draws, weights, rows) else nobody
-    return nobody
+def _by_residuals(fit: Fit, residuals: Residuals, sandwich: Sandwich) -> Iterator[Suspects]:
+    assert residuals.by_draw
+    if gross := masking.gross_rows(residuals.randomised):
+        yield gross
+    # The search takes rows to be independent, and a group's effect is not fitted by its rows alone.
+    if not sandwich.moves.units.groups:
+        quantities = fit.columns(residuals.by_draw.values)[:, sandwich.positions]
+        yield from masking.carrying_rows(residuals.by_draw, quantities)
 
 
-def _fits_without(fit: Fit, draws: Array, weights: Array, rows: Array) -> bool:
-    """If the model is right for the other rows, the sum of their losses' variances is about twice
-    the variance of their sum."""
-    chosen, weights = thinned(weights, _DRAWS)
-    positions = np.arange(len(fit.rows))
-    is_left_out = np.isin(positions, rows)
+def _mean_losses(fit: Fit) -> Array:
+    return unit_moments(fit.losses, *thinned(fit.weights, _DRAWS)).mean
 
-    def summed_variances(units: Array) -> float:
-        units = np.where(is_left_out, -1, units)
-        return unit_moments(fit.losses, draws[chosen], weights, units).variance.sum()
 
-    apart = summed_variances(positions)
-    together = summed_variances(np.zeros_like(positions))
-    return bool(apart < 2 * _MOST_EXCESS * together)
+def _by_losses(fit: Fit) -> Iterator[Suspects]:
+    """A row whose density is e⁻ᶜ times the usual one has a chance of about that."""
+    if fit.is_density and fit.rows.weights is None:
+        losses = _mean_losses(fit)
+        excess = losses - np.median(losses)
+        rows = np.flatnonzero(excess > math.log(len(losses) / LEVEL))
+        if 0 < len(rows) <= len(losses) / _FEWEST_ROWS:
+            yield Suspects(rows=rows, explained=2 * float(excess[rows].sum()))
+
+
+def _by_moves(fit: Fit, sandwich: Sandwich) -> Iterator[Suspects]:
+    """A row's move, over the root of its share of the precision, is about its residual."""
+    if fit.rows.counts is not None:
+        return
+    moves = moves_of(fit, row_units(fit.rows)).of(sandwich.positions)
+    squares = adjusted_moves(moves) ** 2 / np.maximum(moves.shares, 1 / len(fit.rows))
+    others = (squares.sum(axis=0) - squares) / (len(squares) - 1)
+    is_suspect = (abs(moves.left_out) > sandwich.sd) & (squares > _LEAST_RESIDUAL**2 * others)
+    is_suspect &= ~reported.are_scales(fit, sandwich.names)
+    rows = np.flatnonzero(is_suspect.any(axis=1))
+    if len(rows):
+        yield Suspects(rows=rows, explained=float((squares / others)[rows].max(axis=1).sum()))
+
+
+def _gain(fit: Fit, suspects: Suspects) -> float:
+    """Each row gets a mean of its own, and pays for having been picked from all the rows."""
+    gain = suspects.explained / 2
+    if isinstance(fit.residuals, Residuals) and fit.residuals.by_draw:
+        gain = regression.mean_gain(fit.residuals, suspects.explained)
+    count = len(suspects.rows)
+    return gain - count * (1 + math.log(len(fit.rows) / count))
+
+
+def _remedy(fit: Fit, them: str) -> Remedy:
+    words = f"Check {them}, and report the fit without {them} too."
+    is_normal = isinstance(fit.residuals, Residuals) and fit.residuals.family == "Normal"
+    return Remedy(words=words, family="t" if is_normal else "", are_words_needed=True)
+
+
+def _plot(fit: Fit, rows: Array) -> Scatter:
+    residuals = fit.residuals
+    curves = {}
+    if isinstance(residuals, Missing):
+        x_label, x = "row", np.arange(len(fit.rows))
+        y_label, y = "loss", _mean_losses(fit)
+    else:
+        numbers = residuals.numbers
+        x_label, x = f"fitted {residuals.outcome}", residuals.fitted
+        if len(numbers.columns) == 1 == len(residuals.predictors.columns):
+            x_label, x = str(numbers.columns[0]), numbers.iloc[:, 0].to_numpy()
+            curves["model"] = regression.points(fit, x, residuals.fitted).groupby("x")["y"].mean()
+        elif not np.ptp(x) > 1e-9 * abs(x).max():
+            x_label, x = "row", np.arange(len(fit.rows))
+        y_label, y = residuals.outcome, residuals.observed
+    return Scatter(
+        title="The rows that carry the result",
+        description=f"{y_label} along {x_label}, with the outlying rows marked",
+        x_label=x_label,
+        y_label=y_label,
+        points=regression.points(fit, x, y),
+        curves=curves,
+        marked=rows.tolist(),
+    )

@@ -1,16 +1,17 @@
-"""What a check can say, and the few things that checks have in common."""
+"""What a check can say. Field names of the plots are keys of saved files."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 from scipy import special
 
 from gposterior._files.registry import stored
 from gposterior._fits.fit import Fit, Missing
+from gposterior._models.remedy import Remedy
 
-LEVEL = 0.01
+LEVEL = 0.005
 
 
 @stored("curves")
@@ -28,22 +29,62 @@ class Curves:
     """Dotted lines are drawn at plus and minus this."""
 
 
+@stored("scatter")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scatter:
+    """The data of a plot of points. If their x is text, each gets a line of its own."""
+
+    title: str
+    description: str
+    x_label: str
+    y_label: str
+    points: pd.DataFrame
+    """The columns `x` and `y`, under the rows' labels."""
+    curves: dict[str, pd.Series] = field(default_factory=dict)
+    """Each is y by x. NaN breaks a curve."""
+    marked: Sequence[int] = ()
+    """The positions of the points that are shown with their labels."""
+    reference: float | None = None
+    """A line is drawn at this y."""
+
+
+Plot: TypeAlias = Curves | Scatter
+
+
 @dataclass(frozen=True, eq=False)
 class Finding:
     text: str
-    """What is wrong, with its figures, and what to do."""
+    """What is wrong, with its figures, and what that does to the reported quantities."""
     quantities: Sequence[str] = ()
     """Those that it affects, which the page plots first."""
-    plot: Curves | None = None
+    plot: Plot | None = None
+    remedy: Remedy | None = None
+    gain: float = 0.0
+    """About how much log-likelihood the remedy would gain. The greatest is taken as the cause."""
+    precedes: Sequence[str] = ()
+    follows: Sequence[str] = ()
+    """The kinds that it goes before and after, whatever they gain."""
+    may_be_symptom: bool = True
+    """Whether another fault of the likelihood can cause it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pass:
     text: str
-    plot: Curves | None = None
+    plot: Plot | None = None
+    is_weak: bool = False
+    """Whether the data are too few for it to have shown even a large fault."""
+    is_notable: bool = False
+    """Whether the print must have its text."""
 
 
-Verdict: TypeAlias = Finding | Pass | Missing
+class Inapplicable(NamedTuple):
+    """This model cannot have the fault, as a normal one cannot be overdispersed."""
+
+    reason: str
+
+
+Verdict: TypeAlias = Finding | Pass | Missing | Inapplicable
 Check: TypeAlias = Callable[[Fit], Verdict]
 
 

@@ -29,8 +29,10 @@ from gposterior._models.pymc.bambi.design import (
     Smooth,
 )
 from gposterior._models.pymc.bambi.expressions import Expression, known_level_codes, level_codes
+from gposterior._models.pymc.bambi.recipe import Recipe
 from gposterior._models.pymc.compiler.batched import PYTHON
 from gposterior._models.pymc.symbolic import Model, Variable
+from gposterior._models.regression import Columns
 
 # Bambi and formulae ship no type information, and their classes move between versions.
 BambiModel: TypeAlias = Any
@@ -59,16 +61,14 @@ def untested_version() -> str | None:
 def read_design(model: BambiModel) -> Design:
     if not model.built:
         model.build()
-    if hasattr(model, "conditional_parameters"):
-        modelled, constant = model.conditional_parameters, model.marginal_parameters
-    else:
-        modelled, constant = model.distributional_components, model.constant_components
+    modelled, constant = _parameters(model)
     response = getattr(model, "response_term", None) or model.response_component.term
     pymc_model = model.backend.model
     _require_sound(response, pymc_model)
 
     # Not `model.data`, which is the user's own frame, and may have been edited since.
-    data = modelled[model.family.likelihood.parent].design.data
+    data = _side_by_side([x.design.data for x in modelled.values()])
+    columns = _columns(model, response, list(modelled.values()), data)
     constants = {
         name: x.prior if isinstance(x.prior, int | float) else pymc_model[_name(x)]
         for name, x in constant.items()
@@ -83,7 +83,110 @@ def read_design(model: BambiModel) -> Design:
             _linear_predictor(model, response, x, k) for k, x in enumerate(modelled.values())
         ],
         response=_response(model, response, data),
+        data=data,
+        columns=columns,
+        recipe=_recipe(model, modelled, constant, _side_by_side([data, columns.others])),
+        default_priors=_default_priors(modelled, constant),
     )
+
+
+def _side_by_side(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Of the same rows, whose labels may repeat. A column that two have is taken once."""
+    by_name = {name: column.array for frame in frames for name, column in frame.items()}
+    return pd.DataFrame(by_name, frames[0].index)
+
+
+def _columns(
+    model: BambiModel, response: Term, modelled: list[Parameter], data: pd.DataFrame
+) -> Columns:
+    terms = [
+        x.term for parameter in modelled for x in parameter.terms.values() if x is not response
+    ]
+    read = {name for term in terms for name in term.var_names}
+    parts = [part for x in terms for part in (getattr(x, "expr", x), getattr(x, "factor", x))]
+    components = [x for part in parts for x in getattr(part, "components", [])]
+    factors = {name for x in components if x.kind == "categoric" for name in x.var_names}
+
+    ignored = model.data[
+        [name for name in model.data if name not in {*read, *response.term.var_names}]
+    ]
+    if not ignored.index.equals(data.index):  # Rows with gaps were dropped.
+        has_every_row = ignored.index.is_unique and data.index.isin(ignored.index).all()
+        ignored = ignored.loc[data.index] if has_every_row else data[[]]
+    return Columns(
+        predictors=data[[name for name in data if name in read]],
+        others=ignored.copy(),
+        factors=[name for name in data if name in factors],
+    )
+
+
+def _default_priors(modelled: dict[str, Parameter], constant: dict[str, Parameter]) -> list[str]:
+    """Bambi scales only the priors that it chose itself."""
+    names = []
+    for x in [*(x for own in modelled.values() for x in own.terms.values()), *constant.values()]:
+        if getattr(getattr(x, "prior", None), "auto_scale", False):
+            names += [_name(x), f"{_name(x)}_sigma"]
+    return names
+
+
+def _recipe(
+    model: BambiModel,
+    modelled: dict[str, Parameter],
+    constant: dict[str, Parameter],
+    data: pd.DataFrame,
+) -> Recipe:
+    parent = model.family.likelihood.parent
+    priors = {name: x.prior for name, x in constant.items()}
+    for name, parameter in modelled.items():
+        terms = {key: x.prior for key, x in parameter.terms.items() if getattr(x, "prior", None)}
+        priors |= terms if name == parent else {name: terms}
+    formulas = [model.formula.main, *model.formula.additionals]
+    known = modelled[parent].design.env.namespace
+    words = set(re.findall(r"\w+", " ".join(formulas)))
+    options = ("potentials", "auto_scale", "noncentered", "center_predictors")
+    return Recipe(
+        formulas=formulas,
+        family_name=model.family.name,
+        family=model.family,
+        link=model.family.link[parent].name,
+        priors=priors,
+        data=data,
+        aliases={key: x.alias for key, x in _nameable(model).items() if x.alias},
+        options={name: getattr(model, name) for name in options}
+        | {"extra_namespace": {x: known[x] for x in words if x in known}},
+        make_prior=bambi.Prior,
+        make_model=_made,
+    )
+
+
+def _made(recipe: Recipe) -> BambiModel:
+    is_new_family = isinstance(recipe.family, str)
+    model = bambi.Model(
+        bambi.Formula(*recipe.formulas),
+        recipe.data,
+        family=recipe.family,
+        priors=dict(recipe.priors),
+        link=recipe.link if is_new_family else None,
+        **recipe.options,
+    )
+    for key, x in _nameable(model).items():
+        if key in recipe.aliases:
+            x.alias = recipe.aliases[key]
+    return model
+
+
+def _nameable(model: BambiModel) -> dict[tuple[str, str], Term]:
+    """All that can have an alias."""
+    modelled, constant = _parameters(model)
+    terms = {(name, key): x for name, own in modelled.items() for key, x in own.terms.items()}
+    return terms | {(name, ""): x for name, x in constant.items()}
+
+
+def _parameters(model: BambiModel) -> tuple[dict[str, Parameter], dict[str, Parameter]]:
+    """Those that have a formula, and those that are the same for all rows."""
+    if hasattr(model, "conditional_parameters"):
+        return model.conditional_parameters, model.marginal_parameters
+    return model.distributional_components, model.constant_components
 
 
 def _require_sound(response: Term, pymc_model: Model) -> None:

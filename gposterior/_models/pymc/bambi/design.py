@@ -13,7 +13,9 @@ import pandas as pd
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.expressions import Expression
+from gposterior._models.pymc.bambi.recipe import Recipe
 from gposterior._models.pymc.symbolic import Model, Variable
+from gposterior._models.regression import Columns
 
 ResponsePart = Literal["response", "trials", "lower", "upper", "censoring", "weights"]
 
@@ -112,6 +114,12 @@ class Design:
     """The likelihood's parameters that are the same for all rows."""
     predictors: Sequence[LinearPredictor]
     response: Response
+    data: pd.DataFrame
+    """The columns that the formula reads."""
+    columns: Columns
+    recipe: Recipe
+    default_priors: Sequence[str]
+    """The variables whose prior Bambi chose."""
 
     @property
     def group_terms(self) -> list[GroupTerm]:

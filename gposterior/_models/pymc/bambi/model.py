@@ -17,8 +17,11 @@ from gposterior._models.pymc.bambi.restated import restated
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.model import ModelLosses
 from gposterior._models.pymc.new_rows.containers import NewData, frame
+from gposterior._models.pymc.new_rows.distributions import ModelDistributions
 from gposterior._models.pymc.new_rows.intake import ModelOutcomes
 from gposterior._models.pymc.reading import read_graph
+from gposterior._models.regression import Columns
+from gposterior._models.remedy import Remedy
 
 _COMPARED_ROWS = 20_000
 """At a time, which bounds the memory of the comparison with Bambi's own model."""
@@ -113,6 +116,7 @@ class BambiLosses(ModelLosses):
         )
         super().__init__(graph, data, layout)
         self.restatement = restatement or _Restatement(design, self)
+        self._default_priors = design.default_priors
         self.centrings = [
             _Centring(x.intercept, x.slopes, x.common.centre)
             for x in design.predictors
@@ -227,6 +231,35 @@ class BambiLosses(ModelLosses):
             )
         arrays = {x.name: own[x.name] for x in design.arrays(is_scored=False)}
         return self._outcomes(arrays, self.rows.labels), own["response"]
+
+    def columns(self) -> Columns:
+        return super().columns() if self.replaced else self.restatement.design.columns
+
+    def description(self) -> str:
+        return self.restatement.design.recipe.description()
+
+    def code_for(self, remedy: Remedy) -> str | None:
+        recipe = self.restatement.design.recipe.with_remedy(remedy)
+        return recipe.code() if recipe else None
+
+    def remedied(self, remedy: Remedy) -> Any:
+        recipe = self.restatement.design.recipe.with_remedy(remedy)
+        assert recipe
+        return recipe.make_model(recipe)
+
+    def default_priors(self) -> Sequence[str]:
+        return self._default_priors
+
+    def distributions_with(self, changed: Mapping[str, Array]) -> ModelDistributions:
+        if self.replaced:
+            return super().distributions_with(changed)
+        rows = self.restatement.design.data.assign(**changed)
+        arrays = self._arrays(rows, is_scored=False)
+        if new_groups.unseen_terms(self.restatement.design, arrays):
+            raise ValueError(
+                f"An effect of {list(changed)} must compare groups that the data have."
+            )
+        return ModelDistributions(self._outcomes(arrays, rows.index))
 
 
 def _require_valid_response(arrays: Mapping[str, Array], labels: pd.Index) -> None:

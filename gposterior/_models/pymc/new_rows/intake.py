@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array, Values, count, named
 from gposterior._models.protocols import Layout, Simulated
@@ -34,23 +35,23 @@ class ModelOutcomes:
     def is_integer(self) -> bool:
         return self.outcome.is_integer
 
-    def _parameters(self, values: Values, rows: range, size: int) -> list[Array]:
+    def parameters(self, values: Values, rows: range, size: int) -> list[Array]:
         arrays = [named(values)[name] for name in self.variables]
         return self.outcome.parameters(arrays, self.data, rows, size)
 
     def simulate(
         self, values: Values, rows: range, size: int, rng: np.random.Generator
     ) -> Simulated:
-        return self.outcome.draw(self._parameters(values, rows, size), rng)
+        return self.outcome.draw(self.parameters(values, rows, size), rng)
 
     def probabilities(
         self, values: Values, rows: range, size: int, rng: np.random.Generator
     ) -> Array:
-        (weights,) = self._parameters(values, rows, size)
+        (weights,) = self.parameters(values, rows, size)
         return (weights / weights.sum(axis=2, keepdims=True)).mean(axis=1)
 
     def allows(self, values: Values, outcomes: Array) -> Array:
-        parameters = self._parameters(values, range(len(outcomes)), count(values))
+        parameters = self.parameters(values, range(len(outcomes)), count(values))
         return self.outcome.allows(parameters, outcomes)
 
     def observed(self) -> Array:
@@ -138,6 +139,13 @@ class Intake:
             return np.hstack([x.reshape(len(span), -1) for x in parameters])
 
         return self._application(self._outcome.graphs, probe)
+
+    def predictor_names(self) -> list[str]:
+        """The containers with one entry a row that the outcome's distribution reads."""
+        read = set(ancestors(self._outcome.graphs))
+        holders = zip(self.graph.data_names, self.graph.holders, strict=True)
+        by_row = [name for name, x in self.containers.items() if x.is_by_row]
+        return [name for name, x in holders if name in by_row and x in read]
 
     def outcomes_of(self, rows: Any) -> ModelOutcomes:
         new = self._parameters.read(rows)

@@ -20,6 +20,7 @@ from gposterior._models.protocols import Simulated
 from gposterior._models.pymc.compiler.batched import (
     LOCK,
     Batched,
+    compiling,
     drawing_function,
     loops_over_entries,
 )
@@ -33,6 +34,8 @@ from gposterior._models.pymc.symbolic import Apply, CompiledFunction, Variable
 from gposterior._models.pymc.vetting import is_random
 
 ShapeOf = Callable[[Variable], tuple[int, ...]]
+Graphs = Callable[[Variable, Variable], list[Variable]]
+"""From a distribution and its value."""
 _HEAVY_TAILED = ("StudentT", "HalfStudentT", "Pareto", "InverseGamma", "InvGamma")
 """Their first parameter is the order from which moments do not exist."""
 _CATEGORICAL = ("Categorical", "Multinomial", "DirichletMultinomial")
@@ -54,6 +57,7 @@ class Outcome:
 
     def __init__(self, rounds: Rounds, own_rows: int, shape_of: ShapeOf) -> None:
         self.name, distribution, value = _lone_term(rounds)
+        self.family = family_name(distribution)
         self.is_integer = not distribution.dtype.startswith("float")
         self._shape_of = shape_of
         self._own_rows = own_rows
@@ -61,7 +65,8 @@ class Outcome:
         self._holders: dict[tuple[Variable, int], Variable] = {}
         """For a parameter and the number of its axes that follow the rows', its long input."""
         self._tail_indices: list[Variable] = []
-        self._has_exact_mean = True
+        self._functions: dict[Graphs, CompiledFunction] = {}
+        self.has_exact_mean = True
 
         self.categories = 0
         if family_name(distribution) in _CATEGORICAL:
@@ -69,7 +74,7 @@ class Outcome:
             self.categories = shape_of(weights)[-1]
             self._parameter(weights, 1)
         else:
-            self._density = self._long(distribution, (), for_draws=False)
+            self.density = self._long(distribution, (), for_draws=False)
             self._variable = self._long(distribution, (), for_draws=True)
 
         self.by_row = [self._is_by_row(x, depth) for x, depth in self._holders]
@@ -103,7 +108,7 @@ class Outcome:
     def _long(self, variable: Variable, batch: tuple[int, ...], for_draws: bool) -> Variable:
         """The distribution along the long vector, with `batch` more axes in each entry."""
         node = variable.owner
-        self._has_exact_mean &= family_name(variable) in EXACT_MEANS
+        self.has_exact_mean &= family_name(variable) in EXACT_MEANS
         if family_name(variable) == "Truncated":
             return self._truncated(node, batch, for_draws)
         new = {}
@@ -136,15 +141,23 @@ class Outcome:
     @cached_property
     def _drawing(self) -> Drawing:
         # Averaging the exact means is more precise, but averaging the draws will do.
-        mean = mean_of(self._variable) if self._has_exact_mean else self._variable
+        mean = mean_of(self._variable) if self.has_exact_mean else self._variable
         tail_index = pt.min([np.inf, *self._tail_indices])
         return Drawing([self._length, *self._holders.values()], [self._variable, mean, tail_index])
 
-    @cached_property
-    def _log_density(self) -> CompiledFunction:
-        value = pt.dvector()
-        log_density = pm.logp(self._density, value.astype(self._density.dtype))
-        return drawing_function([value, self._length, *self._holders.values()], [log_density])
+    def evaluate(self, graphs: Graphs, parameters: Sequence[Array], values: Array) -> list[Array]:
+        """Functions of the distribution and each row's value, each as rows by nodes."""
+        with compiling():
+            if graphs not in self._functions:
+                value = pt.dvector()
+                inputs = [value, self._length, *self._holders.values()]
+                outputs = graphs(self.density, value.astype(self.density.dtype))
+                self._functions[graphs] = drawing_function(inputs, outputs)
+        shape = parameters[0].shape[:2]
+        repeated = np.repeat(values.astype(float), shape[1])
+        with LOCK, np.errstate(all="ignore"):
+            results = self._functions[graphs](repeated, *_end_to_end(parameters))
+        return [np.broadcast_to(x, repeated.shape).reshape(shape) for x in results]
 
     def parameters(
         self, arrays: Sequence[Array], data: Sequence[Array], rows: range, size: int
@@ -184,10 +197,12 @@ class Outcome:
 
     def allows(self, parameters: Sequence[Array], values: Array) -> Array:
         """For each row, whether any of the nodes gives its value a density."""
-        repeated = np.repeat(values.astype(float), parameters[0].shape[1])
-        with LOCK, np.errstate(all="ignore"):
-            (log_densities,) = self._log_density(repeated, *_end_to_end(parameters))
-        return (log_densities.reshape(len(values), -1) > -np.inf).any(axis=1)
+        (log_densities,) = self.evaluate(_log_density, parameters, values)
+        return (log_densities > -np.inf).any(axis=1)
+
+
+def _log_density(distribution: Variable, value: Variable) -> list[Variable]:
+    return [pm.logp(distribution, value)]
 
 
 def _end_to_end(parameters: Sequence[Array]) -> list[Array]:

@@ -2,10 +2,12 @@
 
 They are found by changing one effect at a time, and seeing which terms of the model change. That
 gives a graph in which each effect is linked to some rows and some terms of the prior. Each of its
-connected components is a group.
+connected components is a group. If that leaves one giant group, the effects cross each other, and
+they are split into two sets that each have groups of their own.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,9 @@ from gposterior._models.evaluator import Evaluator
 _MOST_CELLS = 2**22
 """Terms times changed entries that are evaluated in one call."""
 _FEWEST_ENTRIES = 8
+_FEWEST_GROUPS = 1.5
+"""In effect. Fewer are one giant group, with perhaps a few stray ones."""
+_MOST_CROSSED_VARIABLES = 8
 
 
 class _Links(NamedTuple):
@@ -26,31 +31,69 @@ class _Links(NamedTuple):
 
     rows: sparse.csr_array
     prior_terms: dict[str, sparse.csr_array]
+    potentials: list[str]
+    """The terms that are named for no variable."""
 
 
-def find_groups(model: Evaluator, typical: Values, clusters: Array | None) -> Groups | None:
-    """None if the model has no effects of groups. `typical` are a few draws of a posterior.
-
-    Groups and clusters that share a row become one unit.
-    """
+def effect_links(model: Evaluator, typical: Values) -> dict[str, _Links]:
+    """For each variable of groups' effects. `typical` are a few draws of a posterior."""
     assert model.prior
     variables = named(typical)
     candidates = {name: _links(model, variables, name) for name in model.prior.group_level}
     effects = {name: x for name, x in candidates.items() if not _is_shared(name, x)}
-    if not any(x.rows.nnz for x in effects.values()):
-        return None
+    return effects if any(x.rows.nnz for x in effects.values()) else {}
 
-    # The terms that can belong to a group are the effects' priors, and the potentials, which are
-    # not named for a variable.
-    all_terms = next(iter(effects.values())).prior_terms
-    terms = [name for name in all_terms if name in effects or name not in variables]
+
+def find_groups(effects: dict[str, _Links], clusters: Sequence[Array]) -> list[Groups]:
+    """In one way or two, and in none if there are no effects.
+
+    Groups and clusters that share a row become one unit, unless they cross.
+    """
+    if not effects:
+        return []
+    joined = _joined(effects, clusters)
+    is_crossed = len(clusters) > 1 or _effective_count(joined) < _FEWEST_GROUPS
+    if not is_crossed or len(effects) > _MOST_CROSSED_VARIABLES:
+        return [joined]
+    candidates = [[joined], *_splits(effects, clusters)]
+    return max(candidates[::-1], key=lambda ways: min(map(_effective_count, ways)))
+
+
+def _effective_count(groups: Groups) -> float:
+    shares = np.bincount(groups.rows) / len(groups.rows)
+    return float(1 / (shares @ shares))
+
+
+def _splits(effects: dict[str, _Links], clusters: Sequence[Array]) -> Iterator[list[Groups]]:
+    """Every way to deal the variables to two sides. The two sides get a column of clusters each."""
+    for sides in itertools.product((0, 1), repeat=len(effects)):
+        side_of = dict(zip(effects, sides, strict=True))
+        parts = [{name: x for name, x in effects.items() if side_of[name] == k} for k in (0, 1)]
+        is_parent_across = any(
+            links.prior_terms[term].nnz and side != side_of[name]
+            for name, links in effects.items()
+            for term, side in side_of.items()
+        )
+        ways = [(parts[k], clusters[k : k + 1]) for k in (0, 1)]
+        if not is_parent_across and all(part or own for part, own in ways):
+            yield [_joined(part, own) for part, own in ways]
+
+
+def _joined(effects: dict[str, _Links], clusters: Sequence[Array]) -> Groups:
+    if not effects:
+        return Groups(rows=clusters[0], effects={}, prior_terms={})
+    rounds = next(iter(effects.values())).rows.shape[0]
+    # The terms that can belong to a group are the effects' priors, and the potentials.
+    first = next(iter(effects.values()))
+    all_terms = first.prior_terms
+    terms = [name for name in all_terms if name in effects or name in first.potentials]
     blocks = [[x.rows for x in effects.values()]]
     blocks += [[x.prior_terms[term] for x in effects.values()] for term in terms]
-    numbers = _group_numbers(sparse.block_array(blocks), clusters, model.rounds)
+    numbers = _group_numbers(sparse.block_array(blocks), clusters, rounds)
 
     term_sizes = [all_terms[term].shape[0] for term in terms]
     effect_sizes = [x.rows.shape[1] for x in effects.values()]
-    ends = np.cumsum([model.rounds, sum(term_sizes), sum(effect_sizes)])
+    ends = np.cumsum([rounds, sum(term_sizes), sum(effect_sizes)])
     of_rows, of_terms, of_effects, _ = np.split(numbers, ends)
     return Groups(
         rows=of_rows,
@@ -64,16 +107,15 @@ def _by_name(numbers: Array, names: list[str], sizes: list[int]) -> dict[str, Ar
     return dict(zip(names, parts, strict=True))
 
 
-def _group_numbers(links: sparse.sparray, clusters: Array | None, rounds: int) -> Array:
+def _group_numbers(links: sparse.sparray, clusters: Sequence[Array], rounds: int) -> Array:
     """The group of each term, each effect and each cluster, in that order.
 
     `links` is terms by effects, and its first terms are the rows of the data. Groups are numbered
     in the order of their first rows, and one with no rows is -1.
     """
-    if clusters is not None:
-        shape = (links.shape[0], clusters.max() + 1)
-        places = (np.arange(len(clusters)), clusters)
-        membership = sparse.coo_array((np.ones(len(clusters)), places), shape)
+    for numbers in clusters:
+        shape = (links.shape[0], numbers.max() + 1)
+        membership = sparse.coo_array((np.ones(rounds), (np.arange(rounds), numbers)), shape)
         links = sparse.hstack([links, membership])
     graph = sparse.block_array([[None, links], [links.T, None]])
     _, components = connected_components(graph)
@@ -105,6 +147,7 @@ def _links(model: Evaluator, typical: dict[str, Array], name: str) -> _Links:
     return _Links(
         rows=_side_by_side(rows),
         prior_terms={term: _side_by_side(parts) for term, parts in prior_terms.items()},
+        potentials=[term for term in prior_terms if term not in typical],
     )
 
 

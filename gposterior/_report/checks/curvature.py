@@ -1,0 +1,114 @@
+"""Whether the mean bends along a predictor, or along the fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.interpolate import CubicSpline
+
+from gposterior._core.types import Array
+from gposterior._fits.fit import Fit, Missing
+from gposterior._fits.residuals import Residuals
+from gposterior._models.remedy import Remedy, quoted
+from gposterior._report.checks import regression
+from gposterior._report.checks.regression import FITTED, ScoreTest
+from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict
+
+_KNOTS = (0.025, 0.275, 0.5, 0.725, 0.975)
+"""Quantiles."""
+_FEWEST_FOR_A_SPLINE = 8
+"""Distinct values."""
+
+
+class _Curve(NamedTuple):
+    axis: str
+    is_spline: bool
+    test: ScoreTest
+    gain: float
+
+
+def curvature(fit: Fit) -> Verdict:
+    residuals = regression.residuals_of(fit)
+    if isinstance(residuals, Missing):
+        return residuals
+    # Shrinkage ties a hierarchy's residuals to its fit, even if the model is right.
+    is_hierarchy = bool(fit.find_groups([]))
+    axes = regression.axes_of(residuals, 3, with_fit=not is_hierarchy)
+    if not axes and is_hierarchy and residuals.predictors.empty:
+        return Missing("The model has no predictor in a pm.Data.")
+    if not axes:
+        return Inapplicable("No predictor has three values or more.")
+
+    curves = [x for name, axis in axes.items() for x in _curves(fit, residuals, name, axis)]
+    found = [x for x in curves if x.test.p_value < LEVEL / len(curves)]
+    if not found:
+        return regression.passed(residuals, f"The mean follows the data along {_names(axes)}.")
+    # A predictor says more than the fit does, and has a remedy.
+    best = max(found, key=lambda x: x.gain * (0.7 if x.axis == FITTED else 1))
+    return _finding(fit, residuals, best, axes[best.axis])
+
+
+def _names(axes: dict[str, Array]) -> str:
+    return next(iter(axes)) if len(axes) == 1 else f"{len(axes)} directions"
+
+
+def _curves(fit: Fit, residuals: Residuals, name: str, axis: Array) -> list[_Curve]:
+    x = stats.zscore(axis)
+    bases = {False: x[:, None] ** 2}
+    knots = np.unique(np.quantile(x, _KNOTS))
+    if len(np.unique(x)) >= _FEWEST_FOR_A_SPLINE and len(knots) > 3:
+        spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        inside = np.clip(x, knots[0], knots[-1])
+        bases[True] = spline(inside) + (x - inside)[:, None] * spline(inside, 1)
+    slopes = regression.linear_predictor(residuals)[1][:, None]
+    old = slopes * np.c_[regression.design_of(residuals), x]
+    curves = []
+    for is_spline, basis in bases.items():
+        test = regression.score_test(fit, residuals.expected, old, slopes * basis)
+        cost = regression.parameter_cost(fit) * (len(knots) - 2 if is_spline else 1)
+        gain = regression.mean_gain(residuals, np.sum(test.added_fit**2)) - cost
+        curves.append(_Curve(axis=name, is_spline=is_spline, test=test, gain=gain))
+    return curves
+
+
+def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array) -> Finding:
+    x = residuals.fitted if curve.axis == FITTED else axis
+    errors = residuals.observed - residuals.fitted
+    bias = regression.running_mean(x, errors)
+    worst = int(abs(bias.to_numpy()).argmax())
+    side = "low" if bias.iloc[worst] > 0 else "high"
+    slope = "The slopes are averages" if curve.axis == FITTED else "Its slope is an average"
+    text = (
+        f"The mean bends along {curve.axis} ({_strength(curve)}). Where that is near "
+        f"{bias.index[worst]:.3g}, the fitted {residuals.outcome} is {abs(bias.iloc[worst]):.2g} "
+        f"too {side}. {slope} over these rows, and may not hold at any one of them."
+    )
+    plot = Scatter(
+        title=f"{residuals.outcome} along {curve.axis}",
+        description=f"The outcome along {curve.axis}, with its running mean and that of the fit",
+        x_label=curve.axis,
+        y_label=residuals.outcome,
+        points=regression.points(fit, x, residuals.observed),
+        curves={
+            "model": regression.running_mean(x, residuals.fitted),
+            "data": regression.running_mean(x, residuals.observed),
+        },
+    )
+    return Finding(text, [curve.axis], plot, _remedy(curve, axis), curve.gain)
+
+
+def _strength(curve: _Curve) -> str:
+    if curve.is_spline:
+        return f"a spline gains {curve.gain:.0f} nats"
+    rest = curve.test.before - curve.test.added_fit
+    t = np.linalg.norm(curve.test.added_fit) / np.sqrt(rest @ rest / (len(rest) - 3))
+    return f"a square has t = {t:.2g}"
+
+
+def _remedy(curve: _Curve, axis: Array) -> Remedy:
+    if curve.axis == FITTED:
+        return Remedy(words="Try another link, a transformed outcome, or an interaction.")
+    name = quoted(curve.axis)
+    if curve.is_spline:
+        return Remedy(words=f"Add a spline in {curve.axis}.", terms=f"bs({name}, df=5)")
+    return Remedy(words=f"Add the square of {curve.axis}.", terms=f"I(center({name}) ** 2)")
