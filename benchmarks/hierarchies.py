@@ -1,6 +1,6 @@
 """Large models against their references, with times beside nutpie's.
 
-python -m benchmarks.hierarchies CLONE [posteriors | radon | report | sphere | paths | MODEL ...]
+python -m benchmarks.hierarchies CLONE [posteriors | radon | sphere | paths | MODEL ...]
 
 CLONE is the path of a clone of posteriordb. Each row is measured in a new process, on a model that
 is built anew, after a small call has warmed the caches on disk.
@@ -92,7 +92,6 @@ def radon(clone):
         (gpo.posterior, ["abnormal"]),
         (gpo.run, ["bayes"]),
         (gpo.compare, []),
-        (gpo.report, []),
     ):
         result, doubt, seconds = measured(call, make, *arguments)
         row(
@@ -108,18 +107,6 @@ def radon(clone):
         "\nErrors of the log score:",
         {n: f"{scores[int(n) - 1] - x:+.2f}" for n, x in truths.items()},
     )
-
-
-def report(clone):
-    header("model", "influence and sandwich, over `posterior`", "`report`, over `compare`")
-    for name, make in (("Engel", problems.engel_model), ("`wells`", maker(clone, "wells"))):
-        measured(gpo.report, make, nodes=100)
-        post, _, seconds = measured(gpo.posterior, make)
-        added = timed(post.influence)[1] + timed(post.sandwich)[1]
-        ratio = measured(gpo.report, make)[2] / measured(gpo.compare, make)[2]
-        row(name, f"{added / seconds:.2f}", f"{ratio:.2f}")
-    post, _, seconds = measured(gpo.posterior, maker(clone, "radon"))
-    row("`radon`", f"{(timed(post.influence)[1] + timed(post.sandwich)[1]) / seconds:.2f}", "")
 
 
 def one_sphere(method):
@@ -156,6 +143,6 @@ def paths(_):
 
 if __name__ == "__main__":
     describe_machine()
-    for part in (posteriors, radon, report, sphere, paths):
+    for part in (posteriors, radon, sphere, paths):
         if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             part(sys.argv[1])

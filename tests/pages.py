@@ -49,6 +49,8 @@ TOLERANCES = {
     "log_score": (0, 0.5),
     "log_evidence": (0, 0.3),
     "gain": (0, 0.6),
+    "nats": (0.03, 1),
+    "df": (0.15, 0),
     "kl": (0.01, 0.15),
     "regret": (0.05, 0),
     "bound": (0.05, 0),
@@ -62,7 +64,10 @@ AUTO_RANGE = {
     "range": (0.7, 0),
 }
 """Its ends come from a sample's extreme losses, and move all that is played or scored on it."""
+SANDWICH = {"": (0.12, 0)}
+"""Figures that follow from a robust sd, whose Monte Carlo error is about 2%."""
 WIDER = {
+    **dict.fromkeys(["bambi", "report", "intervals", "trial", "traces"], SANDWICH),
     "README": AUTO_RANGE,
     "gibbs": AUTO_RANGE,
     "regression": AUTO_RANGE,
@@ -126,7 +131,7 @@ def in_context(earlier, before, own, after, then):
         earlier.text == "from" and before.value is not None
     ):
         return own._replace(name="range")
-    names = [before.text.lower(), *["nodes"] * (after.text == "nodes")]
+    names = [before.text.lower(), *(x for x in ("nodes", "nats") if x == after.text)]
     name = next((x for x in names if x in TOLERANCES), "")
     return own._replace(name=name, is_count=not name and own.text.replace(",", "").isdecimal())
 

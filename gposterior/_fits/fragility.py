@@ -103,6 +103,9 @@ class _Search:
                 removed, interval = found
                 best = [len(removed), tuple(self.units.labels[removed]), *interval]
                 most = len(removed) - 1
+        unreached = np.flatnonzero(moves_of(self.fit, self.units).is_unreached[:, self.column])
+        if best is nothing and len(unreached):  # Its true move may be far larger than it seems.
+            self.doubts.append(out_of_reach(self.fit, self.units.title(unreached[0])))
         return best
 
     def _take_past_zero(self, figure: str, most: int) -> tuple[list[int], _Interval] | None:
@@ -143,7 +146,7 @@ class _Search:
             return np.zeros(len(self.units))
         # A new run of the sampler for each step would be slow, and only the order matters here.
         fit = replace(self.fit, full_refit=lambda factors: None)
-        moves = leave_out_moves(fit, sample, self.units, powers, _REFITS_IN_A_STEP)
+        moves = leave_out_moves(fit, sample, self.units, powers, most_refits=_REFITS_IN_A_STEP)
         of_mean, of_square = moves.left_out.T
         new_variances = np.maximum(variance - of_square - of_mean**2, 0)
         reach = getattr(interval, figure) - interval.mean

@@ -87,8 +87,11 @@ def leave_out_moves(
     sample: Sample,
     units: Units,
     functions: Functions,
+    *,
+    is_wanted: Array | bool = True,
     most_refits: int = _MOST_QUICK_REFITS,
 ) -> Moves:
+    """Only the quantities that are wanted are worth a new run of the sampler."""
     estimator = _Estimator(fit, sample, units, functions)
     corrections = None
     if units.groups and not isinstance(fit.log_prior, Missing):
@@ -98,7 +101,7 @@ def leave_out_moves(
         if corrections is not None:
             losses += corrections[some]
         estimator.take_in(some, losses)
-    estimator.refit_doubtful_units(most_refits)
+    estimator.refit_doubtful_units(most_refits, is_wanted)
     return estimator.moves()
 
 
@@ -205,13 +208,13 @@ class _Estimator:
         """Differences from this are almost free of Monte Carlo error."""
         return self._quick_moments(self.sample.factors)
 
-    def refit_doubtful_units(self, most: int) -> None:
+    def refit_doubtful_units(self, most: int, is_wanted: Array | bool) -> None:
         doubtful = np.flatnonzero(self.is_doubtful)
         worst_first = doubtful[np.argsort(-self.loss_variances[doubtful])]
         for unit in worst_first[:most]:
             if self._quick_base:
                 self._refit_quickly(unit, self._quick_base)
-        needed = np.flatnonzero(self._is_unreached().any(axis=1))
+        needed = np.flatnonzero((self._is_unreached() & is_wanted).any(axis=1))
         if len(needed) <= min(most, _MOST_FULL_REFITS):
             for unit in needed.tolist():
                 self._refit_in_full(unit)

@@ -9,35 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from scipy import special, stats
 
 from gposterior._core.types import Array, Values
-
-_LEAST_TAIL = 1e-300
-
-
-class Tails(NamedTuple):
-    """The probabilities of an outcome below, at and above the observed one."""
-
-    below: Array
-    at: Array
-    above: Array
-
-    def scores(self, shares: Array | float) -> Array:
-        """The normal scores, with those shares of the outcome's own probability counted below."""
-        lower = np.maximum(self.below + shares * self.at, _LEAST_TAIL)
-        upper = np.maximum(self.above + (1 - shares) * self.at, _LEAST_TAIL)
-        # The smaller tail keeps its digits.
-        return np.sign(upper - lower) * special.ndtri(np.minimum(lower, upper))
-
-    def mean_scores(self) -> Array:
-        """Their mean over the shares, which is that of a truncated normal."""
-        middle = self.scores(0.5)
-        has_range = self.at > 1e-9
-        heights = stats.norm.pdf(self.scores(0.0)) - stats.norm.pdf(self.scores(1.0))
-        return np.where(has_range, heights / np.where(has_range, self.at, 1), middle)
 
 
 class ScoresByDraw(NamedTuple):

@@ -42,7 +42,7 @@ def working_sample(fit: Fit) -> Sample:
     return fit.sample if fit.is_exact or size >= len(fit.sample.weights) else fit.thinned(size)
 
 
-def refitted(fit: Fit, factors: Array) -> Sample | None:
+def refitted(fit: Fit, factors: Array, least_ess: float = _LEAST_ESS) -> Sample | None:
     """With those factors on the rows' losses, by the cheapest way that is accurate, if any is."""
     sample = working_sample(fit)
     size = len(sample.weights)
@@ -58,15 +58,15 @@ def refitted(fit: Fit, factors: Array) -> Sample | None:
     if fit.is_trace:
         weights, k = smoothed(sample.weights, log_ratios)
         return replace(sample, weights=weights, factors=factors) if k < HEAVY_TAIL else None
-    return _on_all_draws(fit, factors, size) or fit.full_refit(factors)
+    return _on_all_draws(fit, factors, size, least_ess) or fit.full_refit(factors)
 
 
-def _on_all_draws(fit: Fit, factors: Array, size: int) -> Sample | None:
+def _on_all_draws(fit: Fit, factors: Array, size: int, least_ess: float) -> Sample | None:
     """Draws of little weight, which thinning drops, may be just where the new posterior is."""
     draws = np.flatnonzero(np.isfinite(fit.log_weights))
     log_weights = np.full(len(fit.log_weights), -np.inf)
     removed = total_loss(fit.losses.by_span(draws), 1 - factors, len(draws))
     log_weights[draws] = normalised(fit.log_weights[draws] + fit.rate * removed)
-    if not effective_size(log_weights) > _LEAST_ESS:
+    if not effective_size(log_weights) > least_ess:
         return None
     return replace(replace(fit, log_weights=log_weights).thinned(size), factors=factors)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from gposterior._core.tails import Tails
 from gposterior._core.types import Array, Values
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.variables import observed
@@ -46,8 +47,11 @@ class RowDistributions(Protocol):
     def means(self, values: Values, rows: range) -> Array:
         """For a category, the probabilities on a last axis. Raises if there is no formula."""
 
-    def tails(self, values: Values, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """The probabilities of an outcome below and at the observed one, and its typical value."""
+    def tails(self, values: Values, rng: np.random.Generator) -> tuple[Tails, Array]:
+        """Of the observed outcomes, and each row's fitted value.
+
+        Tails that had to be simulated have one column for all the nodes.
+        """
 
     def trials(self, values: Values) -> Array | None:
         """Of a binomial outcome, for each row."""

@@ -34,8 +34,9 @@ def prepare_nodes(
     *,
     online: bool,
     scoring: Strategy = BAYES,
+    share: float = 1.0,
 ) -> Prepared:
-    """`nodes` is a `NodeSet`, a budget, a trace or None.
+    """`nodes` is a `NodeSet`, a budget, a trace or None. All but Bayes get a `share` of a budget.
 
     The strategies come back with numbers for an automatic range, and `scoring` after them.
     """
@@ -47,7 +48,7 @@ def prepare_nodes(
         return resolve_strategies(_on_given(model, nodes, executor), [*strategies, scoring])
     if model.prior:
         ladder = Ladder(rng, nodes, executor).add(model)
-        return adapt_nodes(ladder, strategies, online=online, scoring=scoring)
+        return adapt_nodes(ladder, strategies, online=online, scoring=scoring, share=share)
     if nodes is not None:
         raise TypeError(
             "A table's nodes are its columns, so a budget or a trace does not apply. To give the "
@@ -96,6 +97,7 @@ def adapt_nodes(
     online: bool,
     scoring: Strategy = BAYES,
     with_bayes: bool = False,
+    share: float = 1.0,
 ) -> Prepared:
     """Extend the ladder until it covers the strategies. `scoring` is settled, but not covered."""
     everything = [robust.vetted(ladder.models, x) for x in (*strategies, scoring)]
@@ -104,11 +106,11 @@ def adapt_nodes(
         flat.require_allowed(ladder.models[0], strategy)
     ladder.plan(strategies, online)
     # Clipped and robust losses have plateaus, across which only the raw loss shows the way.
-    if online or with_bayes or any(x.auto_range or x.loss != RAW for x in everything):
+    if online or with_bayes or share < 1 or any(x.auto_range or x.loss != RAW for x in everything):
         ladder.cover([BAYES])
 
-    def refine(wanted: Sequence[Strategy], share: float) -> NodeLosses:
-        ladder.cover(wanted, share=share)
+    def refine(wanted: Sequence[Strategy], own_share: float) -> NodeLosses:
+        ladder.cover(wanted, share=own_share * share)
         return on_ladder(ladder)
 
     everything = [robust.resolved(refine, x) for x in everything]
@@ -118,7 +120,7 @@ def adapt_nodes(
     played = everything[:-1]
     if online:  # A run is compared with Bayes's in every round.
         played.insert(0, BAYES)
-    ladder.cover(played, online)
+    ladder.cover(played, online, share)
     return on_ladder(ladder), everything
 
 

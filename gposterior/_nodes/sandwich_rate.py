@@ -30,6 +30,8 @@ _FEWEST_PARAMETERS = 1e-3
 _MOST_STEPS = 40
 _OVERSHOOT = 1.2
 _SHORTEST_STEP = 0.1
+_FIRST_STEP = 0.25
+"""The start is often near the root, and with many parameters a long step needs many rungs."""
 _LONGEST_STEP = math.log(4)
 _LEVEL_STEPS = 4
 _LEVEL_RISE = 0.3
@@ -130,6 +132,8 @@ def _bracket(equation: _RateEquation, log_eta: float) -> tuple[float, float, flo
             return None  # The sum has levelled off below the number of parameters.
         previous = log_eta
         step = min(_OVERSHOOT * abs(residual) + _SHORTEST_STEP, _LONGEST_STEP)
+        if len(residuals) == 1:
+            step = min(step, _FIRST_STEP)
         log_eta -= math.copysign(step, residual)
     return None
 

@@ -18,8 +18,12 @@ from gposterior._posteriors.reliability import of_posterior
 from gposterior._posteriors.runs.compare import compare
 from gposterior._posteriors.runs.comparison import Comparison
 from gposterior._posteriors.trace import posterior_of_trace
+from gposterior._smc.settings import SETTINGS
 
 _BETAS = (0.25, 0.5)
+_ROBUST_SHARE = 0.25
+_LEAST_ROBUST_ESS = 1000
+"""The robust posterior is there to be compared with Bayes's, for which 0.03 sd is close enough."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +62,11 @@ def of_model(
     """Both are on one set of nodes."""
     strategy = _robust_strategy(model)
     wanted = [BAYES] if isinstance(strategy, Missing) else [BAYES, strategy]
-    on_nodes, strategies = prepare_nodes(model, wanted, nodes, random_seed, executor, online=False)
+    budget = nodes if isinstance(nodes, int) and nodes > 0 else SETTINGS.budget
+    share = min(max(_LEAST_ROBUST_ESS / budget, _ROBUST_SHARE), 1.0)
+    on_nodes, strategies = prepare_nodes(
+        model, wanted, nodes, random_seed, executor, online=False, share=share
+    )
     bayes, *others = (posterior_of(on_nodes, x, on_nodes.terminal(x)) for x in strategies[:-1])
     on_nodes.release()
     if isinstance(strategy, Missing):

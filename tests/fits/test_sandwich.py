@@ -2,12 +2,13 @@
 
 import exact
 import faults
+import jackknife
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from problems import location, regression
+from problems import ROOT, location, regression
 from scipy import special, stats
 
 import gposterior as gpo
@@ -20,18 +21,22 @@ def fit(model, *method, **options):
 
 
 def test_engel(engel):
+    data = pd.read_csv(ROOT / "examples/data/engel.csv").apply(
+        lambda x: (x - x.mean()) / x.std(ddof=0)
+    )
+    x, y = np.c_[np.ones(235), data["income"]], data["foodexp"].to_numpy()
     post = fit(engel)
-    assert_allclose(post.sandwich()["robust_sd"], [0.0269, 0.0972, 0.0458], rtol=0.1)
-    moves = post.influence("b")["b"]
-    assert moves.abs().nlargest(3).index.tolist() == [1138, 1059, 1105]
-    assert_allclose(moves[[1138, 1059, 1105]], [-0.087, 0.028, -0.024], rtol=0.1)
-    table = post.sandwich("b", prob=0.5).loc["b"]
-    assert table["upper"] - table["mean"] == pytest.approx(0.6755 * table["robust_sd"], rel=1e-3)
+    table = post.sandwich(["a", "b"], time=False, prob=0.5)
+    sd, _, half_width = jackknife.sandwich(x, y, prob=0.5)
+    assert_allclose(table["robust_sd"], sd, rtol=0.05)
+    assert_allclose(table["upper"] - table["mean"], half_width, rtol=0.05)
+    assert_allclose(post.influence(["a", "b"]), jackknife.moves(x, y)[1], atol=0.005)
+    assert post.influence("b")["b"].abs().idxmax() == 1138
 
 
 def test_a_normal_mean_has_a_closed_form():
     post = fit(location(pd.Series(Y, pd.date_range("2020", periods=80))), eta=0.5)
-    want = 0.5 * (Y - 0.5 * Y.sum() / 41) / 41
+    want = 0.5 * Y.sum() / 41 - 0.5 * (Y.sum() - Y) / 40.5
     assert post.influence().index[-1] == pd.Timestamp("2020-03-20")
     assert_allclose(post.influence()["theta"], want, atol=0.05 * abs(want).max())
 
@@ -44,7 +49,7 @@ def test_editing_an_influence_table_changes_no_later_one():
 
 
 @pytest.mark.parametrize("method", ["chi2", "abnormal"])
-def test_other_regularizers_against_a_finite_difference(method):
+def test_other_regularizers_against_a_fit_without_the_row(method):
     theta, y = np.linspace(-5, 5, 2001), Y[:20]
     log_mass, losses = special.log_softmax(-(theta**2) / 2), (y[:, None] - theta) ** 2 / 2
 
@@ -52,7 +57,7 @@ def test_other_regularizers_against_a_finite_difference(method):
         return np.exp(exact.log_weights(method, log_mass, totals, 0.3)) @ theta
 
     totals = losses.sum(axis=0)
-    want = np.array([(mean(totals + 1e-4 * x) - mean(totals - 1e-4 * x)) / 2e-4 for x in losses])
+    want = np.array([mean(totals) - mean(totals - x) for x in losses])
     found = fit(location(y), method, eta=0.3, nodes=16_000).influence()["theta"]
     assert_allclose(found, want, atol=0.05 * abs(want).max())
 
@@ -61,16 +66,16 @@ def test_rows_and_clusters_against_least_squares():
     rng, group = np.random.default_rng(1), np.arange(400) // 10
     x = np.c_[np.ones(400), rng.normal(rng.normal(size=40)[group]), rng.normal(size=400)]
     y = rng.normal(x @ [1, 0.5, 0] + rng.normal(size=40)[group], 0.3 + abs(x[:, 2]))
-    moves = x @ np.linalg.inv(x.T @ x) * (y - x @ np.linalg.lstsq(x, y)[0])[:, None]
     post, labels = fit(regression(x, y, scale=10)), [f"county {k}" for k in group]
-    by_cluster = pd.DataFrame(moves).groupby(labels, sort=False).sum()
-    assert_allclose(post.sandwich("beta")["robust_sd"], np.linalg.norm(moves, axis=0), 0.1)
+    by_row = post.sandwich("beta", time=False)["robust_sd"]
+    assert_allclose(by_row, jackknife.sandwich(x, y)[0], 0.1)
     found = post.sandwich("beta", cluster=labels)["robust_sd"]
-    assert_allclose(found, np.linalg.norm(by_cluster, axis=0), 0.1)
-    assert_allclose(
-        post.influence("beta", cluster=labels).loc[by_cluster.index], by_cluster, atol=0.006
-    )
-    assert post.sandwich(cluster=group % 3)["note"].str.contains("6 clusters or more").all()
+    assert_allclose(found, jackknife.sandwich(x, y, group)[0], 0.1)
+    moves = post.influence("beta", cluster=labels)
+    assert moves.index[3] == "county 3"
+    assert_allclose(moves, jackknife.moves(x, y, group)[1], atol=0.006)
+    assert post.sandwich(cluster=group % 3)["df"].between(1, 2).all()
+    assert post.sandwich(cluster=0 * group)["robust_sd"].isna().all()
     for wrong in (labels[1:], [None, *labels[1:]]):
         with pytest.raises(ValueError, match="cluster"):
             post.sandwich(cluster=wrong)
@@ -86,29 +91,48 @@ def test_in_a_hierarchy_the_unit_is_the_group(is_centred):
         pm.Normal(
             "y", (z if is_centred else mu + tau * z)[group], pm.HalfNormal("sigma"), observed=y
         )
-    table = fit(model).sandwich()
-    want = y.reshape(40, 10).mean(axis=1).std() / 40**0.5
+    table = (post := fit(model)).sandwich()
+    want = stats.sem(y.reshape(40, 10).mean(axis=1))
+    assert table.loc["mu", "df"] == pytest.approx(39, rel=0.1)
+    scale, bayes = table.loc["tau"], post.summary("tau").loc["tau"]
+    assert scale["lower"] <= bayes["lower"] and scale["upper"] >= bayes["upper"]
     assert table.loc["mu", "robust_sd"] == pytest.approx(want, rel=0.1)
     assert np.isnan(table.loc["z[3]", "robust_sd"])
     assert "one group" in table.loc["z[3]", "note"]
 
 
-def test_crossed_effects_have_no_sandwich():
-    first, second = np.divmod(np.arange(80), 8)
+def test_crossed_effects_are_two_ways():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.normal(0, 1.5, (12, 1)) + rng.normal(0, 1.5, 10))
+    first, second = np.divmod(np.arange(120), 10)
     with pm.Model() as model:
         a, b = (
-            pm.Normal(k, 0, pm.HalfNormal(f"tau_{k}"), shape=n) for k, n in (("a", 10), ("b", 8))
+            pm.Normal(k, 0, pm.HalfNormal(f"tau_{k}", 3), shape=n)
+            for k, n in (("a", 12), ("b", 10))
         )
-        pm.Normal("y", pm.Normal("mu", 0, 5) + a[first] + b[second], 3, observed=Y)
+        pm.Normal("y", pm.Normal("mu", 0, 50) + a[first] + b[second], 1, observed=y.ravel())
     row = fit(model).sandwich("mu").loc["mu"]
-    assert np.isnan(row[["robust_sd", "lower", "upper"]].astype(float)).all()
-    assert "effects cross" in row["note"]
+    variance = stats.sem(y.mean(axis=0)) ** 2 + stats.sem(y.mean(axis=1)) ** 2 - 1 / 120
+    assert row["robust_sd"] == pytest.approx(variance**0.5, rel=0.12)
+    assert (
+        6 < row["df"] < 9.5
+    )  # The smaller way has 9, and noise in its shares can only lower that.
 
 
-def test_a_parameter_that_rests_on_few_rows_has_no_sandwich():
-    x = np.c_[np.ones(80), np.arange(80) < 2]
-    notes = fit(regression(x, Y / 3, scale=10)).sandwich("beta")["note"]
-    assert notes.tolist() == ["", "It rests on a few of the rows."]
+def test_groups_with_slopes_are_integrated_out():
+    rng, group = np.random.default_rng(0), np.arange(150) // 10
+    x = np.arange(150) % 10 - 4.5
+    y = rng.normal(rng.normal(size=15)[group] + rng.normal(1, 0.5, 15)[group] * x)
+    with pm.Model() as model:
+        level = pm.Normal("level", 0, pm.HalfNormal("tau", 2), shape=15)
+        slope = pm.Normal("slope", pm.Normal("mean", 0, 10), pm.HalfNormal("omega", 2), shape=15)
+        pm.Normal("y", level[group] + slope[group] * x, 1, observed=y)
+    slopes = y.reshape(15, 10) @ x[:10] / (x[:10] @ x[:10])
+    post = fit(model)
+    assert post.sandwich("mean")["robust_sd"].item() == pytest.approx(stats.sem(slopes), rel=0.08)
+    moves = post.influence(["mean", "slope[0]"], cluster=group)
+    assert_allclose(moves["mean"], (slopes - slopes.mean()) / 14, atol=0.1 * stats.sem(slopes))
+    assert moves["slope[0]"].isna().all()
 
 
 def test_the_rate_that_matches_the_sandwich():
@@ -153,4 +177,4 @@ def test_the_mean_of_a_balanced_hierarchy_rests_on_all_its_groups(seed):
     model = faults.hierarchy(np.random.default_rng(seed))
     means = model["seen"].get_value().reshape(20, 5).mean(axis=1)
     found = gpo.posterior(model, nodes=1000, random_seed=seed).sandwich("mu")["robust_sd"].item()
-    assert found == pytest.approx(means.std() / 20**0.5, rel=0.2)
+    assert found == pytest.approx(stats.sem(means), rel=0.2)

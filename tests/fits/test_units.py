@@ -1,6 +1,7 @@
 """Which rows count as one unit, and how many observations a row stands for."""
 
 import bambi as bmb
+import jackknife
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -18,9 +19,7 @@ DATA["y"] = DATA["x"] + RNG.normal(size=40)[GROUP] + RNG.normal(0, 0.5, 200)
 
 
 def clustered_sd():
-    design = np.c_[np.ones(200), DATA["x"]]
-    moves = np.linalg.pinv(design)[1] * (DATA["y"] - design @ np.linalg.pinv(design) @ DATA["y"])
-    return np.linalg.norm(moves.groupby(GROUP).sum())
+    return jackknife.sandwich(np.c_[np.ones(200), DATA["x"]], DATA["y"].to_numpy(), GROUP)[0][1]
 
 
 def test_clusters_are_matched_to_a_frames_rows_by_label():
@@ -30,7 +29,7 @@ def test_clusters_are_matched_to_a_frames_rows_by_label():
     column = GROUP[:, None]
     for cluster in (DATA.sort_values("x")["g"], DATA[::-1][["g"]], column, column.tolist()):
         assert post.sandwich("x", cluster=cluster)["robust_sd"].item() == pytest.approx(want)
-    with pytest.raises(TypeError, match="cluster must hold one label"):
+    with pytest.raises(ValueError, match="one column or two"):
         post.sandwich(cluster=np.zeros((200, 3)))
 
 

@@ -11,6 +11,7 @@ from functools import cache
 from unittest import mock
 
 import bambi as bmb
+import jackknife
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -165,7 +166,38 @@ def other_bambi():
         gpo.Problem.from_pymc(model)
 
 
+def from_trace(spoil):
+    x = np.c_[np.ones(20), np.r_[15, TABLE[1:20, 0]]]
+    groups = jackknife.exact_groups(x, np.r_[60, Y[1:]], np.random.default_rng(0), 400)
+    spoil(groups)
+    return gpo.posterior(jackknife.container(**groups))
+
+
+def one_chain_elsewhere(groups):
+    groups["posterior"]["sigma"][:100] += 1
+
+
+def slow_chains(groups):
+    groups["posterior"] = {"angle": np.sin(np.arange(400) * np.pi / 25)}
+
+
+def divergent(groups):
+    groups["sample_stats"] = {"diverging": np.arange(400) % 20 == 0}
+
+
+def beyond_every_refit():
+    """The prior is flat, so without the one row that tells of it the slope has no posterior."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("slope") * (np.arange(20) == 0), 1, observed=Y)
+    return posterior(model, nodes=500).influence()
+
+
 CASES = {
+    "unconverged": lambda: from_trace(one_chain_elsewhere),
+    "short_chains": lambda: from_trace(slow_chains),
+    "divergences": lambda: from_trace(divergent),
+    "unreached_trace": lambda: from_trace(len).influence(),
+    "unreached": beyond_every_refit,
     "few_nodes": lambda: posterior(location(Y), nodes=draws(100)),
     "small_budget": lambda: posterior(sphere(10)[0], nodes=20),
     "heavy_tail": pareto_weights,

@@ -28,7 +28,7 @@ def test_a_right_model_has_no_findings(make):
     result = report(make(np.random.default_rng(0)))
     assert result.findings.columns.tolist() == ["kind", "text"]
     assert findings(result) == {}
-    assert "No parameter changes" in shown(result)
+    assert re.search("Nothing found: [a-z, ]*drift", shown(result))
 
 
 @pytest.mark.parametrize("kind", faults.PLANTED)
@@ -42,17 +42,23 @@ def test_outliers_are_named_and_the_robust_slope_is_right():
     y = 0.5 * x + rng.normal(size=400)
     y[rows := np.argsort(x)[-40::5]] -= 10
     result = report(faults.regression(x, y))
-    named = re.findall(r"\d+", findings(result)["outliers"].partition("pull")[0])
+    named = re.findall(r"\d+", findings(result)["outliers"].partition("Leaving")[0])
     assert sorted(map(int, named)) == sorted(rows)
     assert result.table.loc[("b", "bayes β=0.25"), "mean"] == pytest.approx(0.413, abs=0.008)
 
 
-def test_engel(engel):
+def test_engel_and_its_comparison_comes_when_it_is_asked_for(engel, tmp_path):
     result = report(engel)
+    assert result.findings["kind"][0] == "spread"
     assert "too narrow for b" in findings(result)["intervals"]
-    assert "prediction" in findings(result)
-    assert result.table.loc[("b", "sandwich"), "sd"] == pytest.approx(0.0972, rel=0.1)
+    assert result.table.index.unique("method").tolist() == ["bayes", "sandwich", "bayes β=0.25"]
+    assert result.table.loc[("b", "sandwich"), "sd"] == pytest.approx(0.12, rel=0.1)
+    assert not data_of(result).runs
     assert result.comparison.table.loc["bayes β=0.25", "gain"] == pytest.approx(25, abs=11)
+    assert "leaves at least that much unexplained" in shown(result.comparison)
+    result.save(tmp_path / "report")
+    gpo.load(tmp_path / "report").to_html(tmp_path / "page.html")
+    assert "abnormal" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_a_prior_in_conflict_with_three_rows():
@@ -65,7 +71,9 @@ def test_the_nile_drifts_in_1898_and_its_page_keeps_labels_as_text(tmp_path):
         mean, sigma = pm.Normal(name, 1000, 500), pm.HalfNormal("sigma", 500)
         pm.Normal("flow", mean, sigma, observed=nile["volume"].to_numpy(), dims="year")
     result = report(model)
-    assert re.search("higher up to row <i>1898.*merely sorted", findings(result)["drift"])
+    assert re.search(
+        r"about 2\S+ higher up to row <i>1898.*merely sorted", findings(result)["drift"]
+    )
     result.to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     for html in (page, result._repr_html_()):

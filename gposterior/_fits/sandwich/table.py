@@ -9,10 +9,9 @@ import pandas as pd
 
 from gposterior._core.arguments import probability
 from gposterior._core.types import Array
-from gposterior._fits import effects
 from gposterior._fits.clusters import Clusters
 from gposterior._fits.fit import Fit, Missing, Quantities
-from gposterior._fits.influence import moves_of
+from gposterior._fits.influence import are_local, moves_of
 from gposterior._fits.moves import Moves
 from gposterior._fits.precision import prior_covariance, squared_normal_scores
 from gposterior._fits.sandwich import notes, series
@@ -95,7 +94,7 @@ def _sandwich(fit: Fit) -> Sandwich:
     columns = fit.sample_columns
 
     groups = [x.units.groups for x in ways if x.units.groups]
-    is_local = np.zeros(len(names), bool)
+    is_local = np.any([are_local(fit, x.units) for x in ways], axis=0)
     is_scale = np.zeros(len(names), bool)
     data_share = ways[0].units.counts @ ways[0].shares
     if groups and not isinstance(fit.log_prior, Missing):
@@ -103,7 +102,6 @@ def _sandwich(fit: Fit) -> Sandwich:
         shared = fit.parameters(fit.sample, groups[0])
         squares = squared_normal_scores(columns, shared, fit.sample.weights)
         data_share = 1 + prior_covariance(fit.log_prior, fit.sample, squares)
-        is_local = np.any([effects.depends_on_effects(fit, x) for x in groups], axis=0)
         is_scale = np.isin([name.partition("[")[0] for name in names], list(fit.find_positive()))
 
     faults = notes.faults(fit, ways, variance, data_share, is_local)

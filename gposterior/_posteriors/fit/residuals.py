@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gposterior._core.types import Array, take
+from gposterior._core.tails import Tails
+from gposterior._core.types import take
 from gposterior._core.vectors.weights import resample
 from gposterior._fits.fit import Missing
-from gposterior._fits.residuals import Residuals, ScoresByDraw, Tails
+from gposterior._fits.residuals import Residuals, ScoresByDraw
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.regression import HasDistributions, RowDistributions, columns_of
 from gposterior._models.trace import TraceLosses
@@ -42,19 +43,18 @@ def _of_model(
     """Scores are averaged over draws, since the mean of the parameters may fit no row well."""
     size = int(np.clip(_CELLS // model.rounds, *_DRAWS))
     values = take(data.nodes.values, resample(data.weights, size, 0.5))
-    below, at, typical = distributions.tails(values, rng)
-    tails = Tails(below=below, at=at, above=np.maximum(1 - below - at, 0))
+    tails, fitted = distributions.tails(values, rng)
     scores = tails.scores(rng.random((model.rounds, 1)))
     return Residuals(
         outcome=distributions.name,
         family=distributions.family,
         observed=distributions.observed(),
-        fitted=typical.mean(axis=1),
+        fitted=fitted,
         is_discrete=distributions.is_integer,
         randomised=scores.mean(axis=1),
         expected=tails.mean_scores().mean(axis=1),
         trials=distributions.trials(values),
-        by_draw=ScoresByDraw(values=values, scores=scores),
+        by_draw=ScoresByDraw(values=values, scores=scores) if scores.shape[1] > 1 else None,
         **_columns(model),
     )
 
@@ -67,7 +67,7 @@ def _of_trace(
     if name is None or simulated is None or len(simulated) < _FEWEST_SIMULATIONS:
         return Missing("Residuals need the trace's observed_data and posterior_predictive.")
     observed = source.observed()[name].astype(float)
-    tails = _ranks(observed, simulated)
+    tails = Tails.of_ranks(observed, simulated.T)
     return Residuals(
         outcome=name,
         family="",
@@ -78,14 +78,6 @@ def _of_trace(
         expected=tails.mean_scores(),
         **_columns(model),
     )
-
-
-def _ranks(observed: Array, simulated: Array) -> Tails:
-    """The observed outcome counts as one more draw."""
-    total = len(simulated) + 1
-    below = np.count_nonzero(simulated < observed, axis=0)
-    above = np.count_nonzero(simulated > observed, axis=0)
-    return Tails(below=below / total, at=(total - below - above) / total, above=above / total)
 
 
 def _columns(model: Evaluator) -> dict[str, Any]:

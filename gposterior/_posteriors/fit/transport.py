@@ -140,7 +140,7 @@ class Transport:
     def _origin(self) -> Normal | None:
         sample = self._fit.sample
         points = self._points(sample.values)
-        covariance = np.atleast_2d(np.cov(points.T, aweights=sample.weights))
+        covariance = np.atleast_2d(np.cov(points.T, aweights=sample.weights, ddof=0))
         sds = np.sqrt(np.diag(covariance))
         if not sds.all():
             return None

@@ -134,14 +134,11 @@ def _finding(fit: Fit, residuals: Residuals, found: _Variation) -> Finding:
 
     if is_many and len(fit.clusters) < 2 and not fit.time:
         consequence = reported.on_widths(replace(fit, clusters=[*fit.clusters, found.clusters]))
-        text = f"{fault} With {column} as the clusters, t{consequence.text[1:]}"
-        if not consequence.text.startswith("The"):
-            text = f"{fault} {consequence.text}"
+        fault += f" The sandwich here is by {column}."
     else:
         consequence = reported.Consequence(f"The estimates are averages over {column}.", [])
-        text = f"{fault} {consequence.text}"
     return Finding(
-        text,
+        f"{fault} {consequence.text}",
         consequence.quantities,
         _plot(residuals, found, estimates),
         Remedy(words=words, terms=terms),

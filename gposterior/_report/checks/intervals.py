@@ -36,8 +36,9 @@ def intervals(fit: Fit) -> Verdict:
         )
         return Pass(text, is_weak=bool(np.median(limits) > math.log(_LARGE_RATIO)))
 
-    worst_first = np.flatnonzero(differs)[np.argsort(-excess[differs])]
-    text = f"Bayes's intervals are {listed([_fault(sandwich, j) for j in worst_first], 3)}."
+    worst_first = reported.most_affected(fit, sandwich, excess, differs)
+    faults = [_fault(sandwich, j) for j in worst_first]
+    text = f"Bayes's intervals are {listed(faults, reported.MOST_NAMED)}."
     plot = reported.by_quantity(
         "The sandwich's sd over Bayes's", "ratio", sandwich.names, ratios, reference=1.0
     )

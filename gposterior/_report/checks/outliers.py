@@ -29,6 +29,8 @@ _DRAWS = 200
 _LEAST_RESIDUAL = 3.7
 """In sds. The few rows of a right model that have the leverage to move a mean rarely have this."""
 _MOST_NAMED = 10
+_LEAST_ESS = 100
+"""Of the refit, whose means need only be right to a tenth of an sd."""
 
 
 def outliers(fit: Fit) -> Verdict:
@@ -49,7 +51,9 @@ def outliers(fit: Fit) -> Verdict:
     rows = np.sort(suspects.rows)
     noun, them = ("rows", "them") if len(rows) > 1 else ("row", "it")
     subject = f"{noun} {listed(fit.rows.labels[rows].tolist(), _MOST_NAMED)}"
-    refit = refitted(fit, np.where(np.isin(np.arange(len(fit.rows)), rows), 0.0, 1.0))
+    factors = np.ones(len(fit.rows))
+    factors[rows] = 0
+    refit = refitted(fit, factors, _LEAST_ESS)
     if refit is None:
         text = f"The model does not fit {subject}. {out_of_reach(fit, them)}"
         return Finding(text, plot=_plot(fit, rows), gain=_gain(fit, suspects), follows=["shape"])
@@ -58,8 +62,7 @@ def outliers(fit: Fit) -> Verdict:
     sd = np.sqrt(refit.weights @ (columns - mean) ** 2)
     distances = abs(mean - sandwich.mean) / (sandwich.sd + 1e-300)
     is_scale = reported.are_scales(fit, sandwich.names)
-    ordered = np.lexsort((-distances, is_scale))
-    moved = ordered[distances[ordered] > 1]
+    moved = reported.most_affected(fit, sandwich, distances, distances > 1)
     if not len(moved):
         text = f"The model does not fit {subject} well, but no mean moves by an sd without that."
         return Pass(text, is_notable=True)

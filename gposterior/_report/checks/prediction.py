@@ -38,7 +38,7 @@ def prediction(fit: Fit) -> Verdict:
     size = int(np.clip(_CELLS // len(fit.rows), _FEWEST_DRAWS, _DRAWS))
     rivals = list(_rivals(fit, size))
     if not rivals:
-        return fit.robust if isinstance(fit.robust, Missing) else Missing("No rival was found.")
+        return Missing("There is no robust posterior, and no reason to temper Bayes's.")
 
     sample = fit.thinned(size)
     bayes = _leave_one_out(sample, 1.0, sample)

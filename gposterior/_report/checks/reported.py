@@ -14,6 +14,7 @@ from gposterior._report.checks.verdict import Scatter, critical_value, listed
 
 WIDTH_RATIO = 1.25
 """A smaller difference between two sds does not matter."""
+MOST_NAMED = 3
 _CHANCE_SHIFT = 0.4
 """On a right model, the sd of the robust mean less Bayes's is below this many of its own sds."""
 
@@ -43,6 +44,15 @@ def are_scales(fit: Fit, names: Array) -> Array:
     return np.isin([name.partition("[")[0] for name in names], list(fit.find_positive()))
 
 
+def most_affected(fit: Fit, sandwich: Sandwich, sizes: Array, is_affected: Array) -> Array:
+    """Their positions. Scales are seldom what gets published, so they come last. The few that a
+    sentence names are in the table's order, which does not change with the seed."""
+    is_scale = are_scales(fit, sandwich.names)
+    worst_first = [j for j in np.lexsort((-sizes, is_scale)) if is_affected[j]]
+    named = sorted(worst_first[:MOST_NAMED], key=lambda j: (is_scale[j], j))
+    return np.array([*named, *worst_first[MOST_NAMED:]], int)
+
+
 class Consequence(NamedTuple):
     text: str
     quantities: list[str]
@@ -55,21 +65,15 @@ def on_widths(fit: Fit) -> Consequence:
         return Consequence("What it does to the intervals is unknown, with no sandwich.", [])
     ratios = sandwich.robust_sd / sandwich.sd
     excess = log_excess(ratios, sandwich.data_share)
-    worst_first = np.lexsort((-excess, are_scales(fit, sandwich.names)))
-    changed = worst_first[excess[worst_first] > np.log(WIDTH_RATIO)]
+    changed = most_affected(fit, sandwich, excess, excess > np.log(WIDTH_RATIO))
     if not len(changed):
-        others = "" if np.isfinite(reported_sd(fit)).all() else " that it could check"
-        return Consequence(f"The sandwich agrees with all of Bayes's intervals{others}.", [])
+        return Consequence(f"Bayes's intervals for {listed(sandwich.names.tolist())} hold.", [])
     factors = [f"{ratios[j]:.2g} times Bayes's for {sandwich.names[j]}" for j in changed[:1]]
     factors += [f"{ratios[j]:.2g} for {sandwich.names[j]}" for j in changed[1:]]
-    rest = ", and the other intervals hold" if len(changed) < len(ratios) else ""
-    text = f"The sandwich's sd is {listed(factors, 3)}{rest}."
+    text = f"The sandwich's sd is {listed(factors, MOST_NAMED)}."
+    if holding := np.delete(sandwich.names, changed).tolist():
+        text += f" It agrees with Bayes's for {listed(holding, MOST_NAMED)}."
     return Consequence(text, sandwich.names[changed].tolist())
-
-
-def reported_sd(fit: Fit) -> Array:
-    sandwich = reported_sandwich(fit)
-    return np.empty(0) if isinstance(sandwich, Missing) else sandwich.robust_sd
 
 
 def log_excess(ratios: Array, data_share: Array) -> Array:
@@ -87,7 +91,7 @@ def robust_shifts(fit: Fit) -> Consequence | None:
     mean, sd = robust["mean"].to_numpy(), robust["sd"].to_numpy()
     gaps = abs(sandwich.mean - mean) / (sd + 1e-300)
     threshold = max(1, _CHANCE_SHIFT * critical_value(len(gaps)))
-    moved = np.argsort(-gaps, kind="stable")[: np.sum(gaps > threshold)]
+    moved = most_affected(fit, sandwich, gaps, gaps > threshold)
     if not len(moved):
         return None
     text = f"The robust posterior moves {shifts(sandwich, mean, sd, moved)}."
@@ -101,7 +105,7 @@ def shifts(sandwich: Sandwich, mean: Array, sd: Array, moved: Array) -> str:
         f"{with_error(mean[j], sd[j])}"
         for j in moved
     ]
-    return listed(texts, 3)
+    return listed(texts, MOST_NAMED)
 
 
 def by_quantity(title: str, label: str, names: Array, values: Array, reference: float) -> Scatter:

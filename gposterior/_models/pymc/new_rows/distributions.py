@@ -1,5 +1,6 @@
 """Each row's fitted distribution: its mean, and the probability below the observed outcome."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean as mean_of
 
+from gposterior._core.tails import Tails
 from gposterior._core.types import Array, Values, count
 from gposterior._models.pymc.new_rows.intake import ModelOutcomes
 from gposterior._models.pymc.new_rows.outcome import EXACT_MEANS
@@ -16,6 +18,7 @@ from gposterior._models.pymc.robust.power import family_name
 from gposterior._models.pymc.symbolic import Variable
 
 _SIMULATIONS = 500
+_LOST_TAIL = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,32 +67,26 @@ class ModelDistributions:
         rows = np.zeros(len(self.outcomes.labels))
         return self.outcomes.outcome.evaluate(_trials, self._parameters(values), rows)[0][:, 0]
 
-    def tails(self, values: Values, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    def tails(self, values: Values, rng: np.random.Generator) -> tuple[Tails, Array]:
         parameters = self._parameters(values)
+        outcome = self.outcomes.outcome
         observed = self.observed()
         try:
-            below, at, means = self.outcomes.outcome.evaluate(_tails, parameters, observed)
+            *tails, means = outcome.evaluate(_tails, parameters, observed)
         except NotImplementedError:
-            return self._simulated_tails(parameters, observed, rng)
+            draws = self._simulated(parameters, rng)
+            by_row = Tails.of_ranks(observed, draws)
+            return Tails(*(x[:, None] for x in by_row)), draws.mean(axis=1)
         if not np.isfinite(means).all():
-            means = self._simulated_tails(parameters, observed, rng)[2]
-        return below, at, means
+            return Tails(*tails), np.median(self._simulated(parameters, rng), axis=1)
+        return Tails(*tails), means.mean(axis=1)
 
-    def _simulated_tails(
-        self, parameters: Sequence[Array], observed: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array, Array]:
-        """Ranks among outcomes from all the nodes, in which the observed one counts as one more."""
-        shape = parameters[0].shape[:2]
-        repeats = -(-_SIMULATIONS // shape[1])
-        draws = np.hstack(
+    def _simulated(self, parameters: Sequence[Array], rng: np.random.Generator) -> Array:
+        """Rows by outcomes from all the nodes."""
+        repeats = math.ceil(_SIMULATIONS / parameters[0].shape[1])
+        return np.hstack(
             [self.outcomes.outcome.draw(parameters, rng).draws for _ in range(repeats)]
         )
-        total = draws.shape[1] + 1
-        below = np.count_nonzero(draws < observed[:, None], axis=1) / total
-        at = (1 + np.count_nonzero(draws == observed[:, None], axis=1)) / total
-        columns = (below, at, draws.mean(axis=1))
-        below, at, means = (np.broadcast_to(x[:, None], shape) for x in columns)
-        return below, at, means
 
 
 def _mean(distribution: Variable, value: Variable) -> list[Variable]:
@@ -101,20 +98,21 @@ def _trials(distribution: Variable, value: Variable) -> list[Variable]:
 
 
 def _tails(distribution: Variable, value: Variable) -> list[Variable]:
-    """The probabilities below and at the value, and the mean, which is NaN if it has no formula."""
+    """The probabilities below, at and above the value, and the mean or else NaN."""
     family = family_name(distribution)
     if family == "Censored":
         base, lower, upper = distribution.owner.inputs
-        below, at, mean = _tails(base, value)
-        at = pt.switch(value <= lower, below + at, pt.switch(value >= upper, 1 - below, at))
-        return [pt.switch(value <= lower, 0, below), at, mean]
+        below, at, above, mean = _tails(base, value)
+        at += below * (value <= lower) + above * (value >= upper)
+        return [below * (value > lower), at, above * (value < upper), mean]
     is_integer = not distribution.dtype.startswith("float")
     if family in ("Mixture", "Hurdle") and not is_integer:
         raise NotImplementedError("A part of it may be a point mass.")
-    mean = (
-        mean_of(distribution) if family in EXACT_MEANS else pt.full_like(value, np.nan, "float64")
-    )
-    if not is_integer:
-        return [pt.exp(pm.logcdf(distribution, value)), pt.zeros_like(value), mean]
-    below = pt.exp(pm.logcdf(distribution, value - 1))
-    return [below, pt.exp(pm.logp(distribution, value)), mean]
+    mean = mean_of(distribution) if family in EXACT_MEANS else pt.constant(np.nan)
+    density = pt.exp(pm.logp(distribution, value))
+    at = density if is_integer else pt.zeros_like(density)
+    log_below = pm.logcdf(distribution, value - 1 if is_integer else value)
+    above = -pt.expm1(log_below) - at
+    # Where that has lost its digits, the density is near enough for a normal score.
+    above = pt.switch(above > _LOST_TAIL, above, pt.minimum(density, _LOST_TAIL))
+    return [pt.exp(log_below), at, above, mean]

@@ -1,0 +1,143 @@
+"""Each check on its fault, the order of causes and symptoms, and the remedies."""
+
+import re
+
+import bambi as bmb
+import numpy as np
+import pandas as pd
+import planted
+import pytest
+from scipy import stats
+
+import gposterior as gpo
+from gposterior._files.result import data_of
+from gposterior._fits.residuals import ScoresByDraw
+from gposterior._models.problem import as_evaluator
+from gposterior._models.remedy import Remedy
+from gposterior._posteriors.fit.build import fit_of
+from gposterior._report.checks import masking
+
+SMALL = {"nodes": 1000, "random_seed": 0}
+
+
+def kinds(result):
+    return result.findings["kind"].tolist()
+
+
+def shown(result):
+    return " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("name", planted.FAULTS)
+def test_a_fault_comes_first_and_has_a_plot(name, tmp_path):
+    kind = planted.FAULTS[name][0]
+    result = gpo.report(planted.faulty(name, np.random.default_rng(0)), **SMALL)
+    assert kinds(result)[0] in (("shape", "outliers") if kind in ("shape", "outliers") else (kind,))
+    assert set(kinds(result)) <= set(data_of(result).plots)
+    if name in ("a square", "extra zeros", "20 groups"):  # One for each way to draw
+        result.save(tmp_path / "report")
+        gpo.load(tmp_path / "report").to_html(tmp_path / "page.html")
+        page = (tmp_path / "page.html").read_text(encoding="utf-8")
+        assert page.count('class="check"') >= len(kinds(result))
+
+
+def test_the_residuals_of_censored_rows_are_standard_normal():
+    post = gpo.posterior(planted.right("censored", 200, np.random.default_rng(0)), **SMALL)
+    residuals = fit_of(data_of(post), "test").residuals
+    assert np.mean(residuals.observed == planted.CEILING) > 0.15
+    assert stats.kstest(residuals.randomised, "norm").pvalue > 0.05
+
+
+def test_the_search_for_rows_that_carry_a_result_is_least_squares():
+    rng = np.random.default_rng(0)
+    x = np.c_[np.ones(50), np.r_[np.full(4, 6.0), rng.normal(size=46)]]
+    y = np.r_[np.zeros(4), rng.normal(1.5 * x[4:, 1])]
+    lift = np.linalg.pinv(x)
+    sd = np.std(y - x @ lift @ y, ddof=2)
+    beta = rng.multivariate_normal(lift @ y, sd**2 * lift @ lift.T, 200)
+    scores = (y[:, None] - x @ beta.T) / sd
+    assert masking.gross_rows(scores.mean(axis=1)) is None
+    (four,) = [
+        x for x in masking.carrying_rows(ScoresByDraw(beta, scores), beta) if len(x.rows) == 4
+    ]
+    assert sorted(four.rows) == [0, 1, 2, 3]
+    with_all, without = (np.linalg.lstsq(x[k:], y[k:])[1][0] for k in (0, 4))
+    assert four.explained == pytest.approx((with_all - without) / sd**2, rel=0.02)
+
+
+def test_gross_rows_have_their_level():
+    rng = np.random.default_rng(0)
+    alarms = sum(bool(masking.gross_rows(rng.normal(size=50))) for _ in range(2000))
+    assert 2 <= alarms <= 22  # 10 are expected.
+
+
+@pytest.fixture(scope="module")
+def curved():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"the dose": rng.uniform(0, 10, 80)})
+    data["y"] = rng.normal(0.1 * data["the dose"] ** 2, 0.5)
+    priors = {"sigma": bmb.Prior("Exponential", lam=1)}
+    model = bmb.Model("y ~ `the dose`", data, priors=priors)
+    return model, gpo.report(model, **SMALL)
+
+
+def test_mend_selects_the_remedy_that_the_finding_prints(curved):
+    model, result = curved
+    code = re.search(r"Try (bmb.*?data\))", result.findings["text"][0])[1]
+    assert eval(code, {"bmb": bmb, "data": model.data}).formula.main.endswith("** 2)")
+    selection = result.mend(0)
+    assert selection.probabilities.index[0] == "original"
+    assert selection.probabilities["curvature"] > 0.99
+    assert re.search(r"mean ± sd +original +curvature", repr(selection))
+    evidence = gpo.posterior(model, **SMALL).log_evidence
+    assert selection.posterior("original").log_evidence == pytest.approx(evidence, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"terms": "bs(`the dose`, df=5)"},
+        {"family": "t"},
+        {"scale_terms": "scale(`the dose`)"},
+        {"family": "asymmetriclaplace"},
+    ],
+)
+def test_a_remedy_keeps_the_priors_and_rows(curved, change):
+    model = curved[0]
+    remedied = as_evaluator(model).source.remedied(Remedy(words="", **change))
+    kept = [line.strip() for line in str(model).splitlines() if " ~ Normal" in line]
+    assert len(kept) == 2 and all(line in str(remedied) for line in kept)
+    assert ("Exponential" in str(remedied)) == (change.get("family") == "t" or "terms" in change)
+    assert remedied.data["y"].equals(model.data["y"])
+    remedied.build()
+
+
+def test_mend_says_when_it_has_nothing_to_try():
+    rng = np.random.default_rng(0)
+    with pytest.raises(TypeError, match=r"Bambi.*square of x"):
+        gpo.report(planted.faulty("a square", rng), **SMALL).mend()
+    data = pd.DataFrame({"y": np.convolve(rng.normal(size=104), np.ones(5), "valid")})
+    with pytest.raises(ValueError, match=r"no remedy.*time=True"):
+        gpo.report(bmb.Model("y ~ 1", data), **SMALL).mend()
+
+
+def test_a_varying_slope_goes_before_its_autocorrelation():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"person": np.arange(120) // 10, "day": np.arange(120) % 10})
+    level, slope = rng.normal(size=(2, 12))[:, data["person"]]
+    data["y"] = rng.normal(2 * level + 0.5 * slope * (data["day"] - 4.5))
+    result = gpo.report(bmb.Model("y ~ day + (1|person)", data), **SMALL)
+    assert kinds(result)[0] == "groups" and "autocorrelation" in kinds(result)
+    assert "(0 + day|person)" in result.findings["text"][0]
+    assert "\n  - Autocorrelation" in repr(result)
+
+
+def test_a_prior_that_supplies_the_precision_is_a_finding_unless_it_is_a_default():
+    data = pd.DataFrame({"x": np.linspace(-1, 1, 20), "y": (np.arange(20) >= 10) * 1})
+    usual = gpo.report(bmb.Model("y ~ x", data, family="bernoulli"), **SMALL)
+    assert "prior" not in kinds(usual) and "That is a default prior" in shown(usual)
+    assert "little power" in shown(usual)
+    priors = {"x": bmb.Prior("Normal", mu=3, sigma=0.3)}
+    own = gpo.report(bmb.Model("y ~ x", data, family="bernoulli", priors=priors), **SMALL)
+    assert "supplies most of the precision of x" in dict(own.findings.to_numpy())["prior"]
+    assert "Sandwich for x. The prior supplies" in shown(own)
