@@ -32,11 +32,15 @@ nav:
   - terms.md
   - Guides:
       - guides/bambi.md
+      - guides/trial.md
+      - guides/traces.md
       - guides/regression.md
       - guides/hierarchy.md
       - guides/gibbs.md
       - guides/forecasters.md
   - Using it:
+      - report.md
+      - intervals.md
       - robust.md
       - choosing.md
       - combining.md

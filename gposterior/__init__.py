@@ -1,7 +1,7 @@
 """Bayesian and generalized posteriors, with regret guarantees that hold when the model is wrong.
 
-Start with `compare`, on a PyMC model, a `Problem` or a table of losses, or with `combine`, on a
-table of forecasts.
+Start with `report` or `compare`, on a PyMC or Bambi model, a `Problem` or a table of losses, or
+with `combine`, on a table of forecasts.
 """
 
 from gposterior import environments

@@ -15,6 +15,7 @@ A file has the same name in each folder if it has the same job. For `posterior`:
 
     call                the public function
     build, notes        from a player that has finished to the record, and the remarks in it
+    trace               the record of another program's draws, with no model
     record              `PosteriorData`, which all the other results hold too
     result              `Posterior`, whose methods hand the record to the modules below
     tables, printing    `summary`, the KL divergence, and what is printed
@@ -24,10 +25,11 @@ A file has the same name in each folder if it has the same job. For `posterior`:
 The other modules each serve a few methods of `Posterior`:
 
     draws                   the variables as labelled columns, for every table and plot
+    quantities              the functions and effects that `var_names` may hold
     errors                  Monte Carlo errors
     reliability, plateau    the checks behind the warnings
     predict/                `predict` and `log_predictive`
-    fit, groups             the `Fit` that `influence`, `sandwich` and the report work on
+    fit/                    the `Fit` that the sandwich, `fragility` and the report work on
     risk                    `risk_bound`
     export, arviz           `to_arviz`
 """

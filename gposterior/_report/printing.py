@@ -18,6 +18,7 @@ _ENDINGS = {
     "left out": ", not checked",
     "inapplicable": ", does not apply",
 }
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 SYMPTOMS = "These may be its symptoms. Mend it first, and report again."
 
 
@@ -66,20 +67,12 @@ def _means_and_sds(estimates: pd.DataFrame) -> pd.DataFrame:
     return cells.unstack(sort=False).rename_axis(index=None, columns="mean ± sd")
 
 
-def _sentences(text: str) -> list[str]:
-    return re.split(r"(?<=\.) (?=[A-Z])", text)
-
-
 def _lead(data: ReportData) -> list[str]:
-    """Symptoms are folded under the first finding, and do not repeat what has been said."""
+    """Symptoms are folded under the first finding, each in its first sentence."""
     paragraphs = [str(x) for x in points_of(data, "found")]
     if symptoms := points_of(data, "symptom"):
         paragraphs[0] += f" What follows may be {'its symptoms' if symptoms[1:] else 'a symptom'}:"
-        said = set(_sentences(paragraphs[0]))
-        for place, point in enumerate(symptoms, 1):
-            new = [x for x in _sentences(str(point)) if x not in said]
-            said.update(new)
-            paragraphs.insert(place, f"\t{' '.join(new)}")
+        paragraphs[1:1] = [f"\t{x.heading}. {_SENTENCE_END.split(x.text)[0]}" for x in symptoms]
     return [*paragraphs, *data.shifts]
 
 

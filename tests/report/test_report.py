@@ -42,7 +42,7 @@ def test_outliers_are_named_and_the_robust_slope_is_right():
     y = 0.5 * x + rng.normal(size=400)
     y[rows := np.argsort(x)[-40::5]] -= 10
     result = report(faults.regression(x, y))
-    named = re.findall(r"\d+", findings(result)["outliers"].partition("Leaving")[0])
+    named = re.findall(r"\d+", findings(result)["outliers"].partition("leaving")[0])
     assert sorted(map(int, named)) == sorted(rows)
     assert result.table.loc[("b", "bayes β=0.25"), "mean"] == pytest.approx(0.413, abs=0.008)
 

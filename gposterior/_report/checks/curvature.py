@@ -12,7 +12,7 @@ from gposterior._fits.residuals import Residuals
 from gposterior._models.remedy import Remedy, quoted
 from gposterior._report.checks import regression
 from gposterior._report.checks.regression import FITTED, ScoreTest
-from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict
+from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict, about
 
 _KNOTS = (0.025, 0.275, 0.5, 0.725, 0.975)
 """Quantiles."""
@@ -99,7 +99,7 @@ def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array) -> Find
 
 def _strength(curve: _Curve) -> str:
     if curve.is_spline:
-        return f"a spline gains {curve.gain:.0f} nats"
+        return f"a spline gains {about(curve.gain)}"
     rest = curve.test.before - curve.test.added_fit
     t = np.linalg.norm(curve.test.added_fit) / np.sqrt(rest @ rest / (len(rest) - 3))
     return f"a square has t = {t:.2g}"

@@ -7,7 +7,7 @@ from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
 from gposterior._models.remedy import Remedy
 from gposterior._report.checks import counts, regression, reported
-from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict
+from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict, about
 
 _LEAST_RATIO = 1.2
 """Of two variances."""
@@ -56,7 +56,7 @@ def _overdispersion(fit: Fit, residuals: Residuals) -> Finding | None:
     consequence = reported.on_widths(fit)
     text = (
         f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, and the "
-        f"{name} gains about {gain:.0f} nats. {consequence.text}"
+        f"{name} gains {about(gain)}. {consequence.text}"
     )
     plot = counts.frequencies(residuals, {"model": plain.counts, name: wider.counts})
     remedy = Remedy(words=f"Use the {name}.", family=family)

@@ -68,7 +68,7 @@ def outliers(fit: Fit) -> Verdict:
         return Pass(text, is_notable=True)
 
     text = (
-        f"The model does not fit {subject}. Leaving {them} out moves "
+        f"The model does not fit {subject}, and leaving {them} out moves "
         f"{reported.shifts(sandwich, mean, sd, moved)}."
     )
     if flipped := [sandwich.names[j] for j in moved if mean[j] * sandwich.mean[j] < 0]:

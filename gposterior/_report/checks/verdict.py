@@ -101,3 +101,8 @@ def listed(items: Sequence[object], most: int = 4) -> str:
     if len(words) == 1:
         return words[0]
     return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def about(gain: float) -> str:
+    """A gain in log-likelihood, to the two digits that an approximate one has."""
+    return f"about {float(f'{gain:.2g}'):,.0f} nats"

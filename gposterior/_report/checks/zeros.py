@@ -9,7 +9,7 @@ from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
 from gposterior._models.remedy import Remedy
 from gposterior._report.checks import counts, regression, reported
-from gposterior._report.checks.verdict import Finding, Inapplicable, Scatter, Verdict
+from gposterior._report.checks.verdict import Finding, Inapplicable, Scatter, Verdict, about
 
 _INFLATED = {
     "Poisson": "zero_inflated_poisson",
@@ -58,8 +58,8 @@ def _of_counts(fit: Fit, residuals: Residuals) -> Verdict:
     expected = np.exp(model.counts.log_pmf(np.zeros(len(residuals.observed)))).sum()
     consequence = reported.on_widths(fit)
     text = (
-        f"{seen:,} rows are 0, where the model expects {expected:,.0f}. Zero inflation gains about "
-        f"{gain:.0f} nats. {consequence.text}"
+        f"{seen:,} rows are 0, where the model expects {expected:,.0f}. Zero inflation gains "
+        f"{about(gain)}. {consequence.text}"
     )
     plot = counts.frequencies(residuals, {"model": model.counts, "zero-inflated": inflated.counts})
     remedy = Remedy(
