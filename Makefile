@@ -19,7 +19,8 @@ test: test-environment
 
 # What differs between the generations of PyMC, Bambi and ArviZ.
 LIBRARY_TESTS = tests/models/pymc tests/files tests/smc/test_traces.py \
-	tests/posteriors/test_export.py tests/posteriors/test_predict.py
+	tests/posteriors/test_export.py tests/posteriors/test_predict.py \
+	tests/posteriors/test_trace.py tests/posteriors/test_quantities.py tests/report/test_mending.py
 
 test-libraries: test-environment
 	$(call bin,test)/pytest -q -n 2 --dist loadfile $(LIBRARY_TESTS)

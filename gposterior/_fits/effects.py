@@ -25,6 +25,8 @@ from gposterior._fits.precision import regression_residuals, standardised
 _VARIED_DRAWS = 8
 _MOST_NEWTON_EFFECTS = 3
 """In one group. Each pair of them costs a pass over the rows."""
+_MOST_CELLS = 8_000_000
+"""Of the Hessians. With so many groups the regression's noise cancels between them."""
 _DIFFERENCE = 0.5
 """In the regression's residual sds."""
 
@@ -68,7 +70,9 @@ class _Effects:
             own = self.residuals[:, entries[entries >= 0]]
             precision = np.linalg.pinv(own.T @ (weights[:, None] * own), hermitian=True)
             log_densities[group] = -np.sum(own @ precision * own, axis=1) / 2
-        if self.fit.losses_at and 0 < members.shape[1] <= _MOST_NEWTON_EFFECTS:
+        size = members.shape[1]
+        is_small = size <= _MOST_NEWTON_EFFECTS and log_densities.size * size**2 <= _MOST_CELLS
+        if self.fit.losses_at and size and is_small:
             with np.errstate(all="ignore"):
                 improved = self._after_newton_step(members)
             is_valid = np.isfinite(improved).all(axis=1)

@@ -22,7 +22,8 @@ _CURVES = ("#0072b2", "#e69f00", "#009e73")
 _MARKED = "#d55e00"
 _MOST_LABELS = 10
 _MOST_LINES = 30
-_NEAR = (0.12, 0.06)
+_FEW_POINTS = 45
+_NEAR = (0.25, 0.06)
 """As shares of the width and the height."""
 
 
@@ -101,7 +102,15 @@ def _scatter(plot: Scatter) -> Figure:
     figure, ax = _one(2.7)
     x, y = plot.points["x"].to_numpy(), plot.points["y"].to_numpy()
     opacity = float(np.clip(15 / np.sqrt(len(x)), 0.1, 1))
-    ax.plot(x, y, ".", color="#222222", markersize=4, alpha=opacity, markeredgewidth=0)
+    ax.plot(
+        x,
+        y,
+        ".",
+        color="#222222",
+        markersize=4 if len(x) > _FEW_POINTS else 8,
+        alpha=opacity,
+        markeredgewidth=0,
+    )
     if plot.reference is not None:
         ax.axhline(plot.reference, color=GREY, linewidth=0.6)
     styles = {name: {"color": shade} for name, shade in zip(plot.curves, _CURVES, strict=False)}

@@ -94,7 +94,7 @@ def _maximised(residuals: Residuals, overdispersed: bool, inflated: bool) -> Fit
 def frequencies(residuals: Residuals, models: dict[str, Counts]) -> Scatter:
     """How often each count was seen, and how often each model expects it."""
     observed = residuals.observed
-    top = int(np.quantile(observed, 0.98)) + 1
+    top = int(min(np.quantile(observed, 0.98) + 1, observed.max()))
     width = -(-(top + 1) // _MOST_PLOTTED_COUNTS)
     starts = np.arange(0, top + 1, width)
     some = slice(None, None, -(-len(observed) // _MOST_PLOTTED_ROWS))

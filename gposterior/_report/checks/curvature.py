@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.interpolate import CubicSpline
 
@@ -16,6 +17,7 @@ from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scat
 
 _KNOTS = (0.025, 0.275, 0.5, 0.725, 0.975)
 """Quantiles."""
+_PLOTTED_POINTS = 100
 _FEWEST_FOR_A_SPLINE = 8
 """Distinct values."""
 
@@ -23,6 +25,8 @@ _FEWEST_FOR_A_SPLINE = 8
 class _Curve(NamedTuple):
     axis: str
     is_spline: bool
+    columns: Array
+    """That span such curves, the straight lines among them."""
     test: ScoreTest
     gain: float
 
@@ -67,14 +71,21 @@ def _curves(fit: Fit, residuals: Residuals, name: str, axis: Array) -> list[_Cur
         test = regression.score_test(fit, residuals.expected, old, slopes * basis)
         cost = regression.parameter_cost(fit) * (len(knots) - 2 if is_spline else 1)
         gain = regression.mean_gain(residuals, np.sum(test.added_fit**2)) - cost
-        curves.append(_Curve(axis=name, is_spline=is_spline, test=test, gain=gain))
+        columns = np.c_[np.ones(len(x)), x, basis]
+        curves.append(_Curve(axis=name, is_spline=is_spline, columns=columns, test=test, gain=gain))
     return curves
 
 
 def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array) -> Finding:
     x = residuals.fitted if curve.axis == FITTED else axis
-    errors = residuals.observed - residuals.fitted
-    bias = regression.running_mean(x, errors)
+    smooth = regression.orthonormal(curve.columns)
+    shown = np.unique(x, return_index=True)[1]
+    shown = shown[np.unique(np.linspace(0, len(shown) - 1, _PLOTTED_POINTS).astype(int))]
+    curves = {
+        name: pd.Series(smooth[shown] @ (smooth.T @ y), x[shown])
+        for name, y in (("model", residuals.fitted), ("data", residuals.observed))
+    }
+    bias = curves["data"] - curves["model"]
     worst = int(abs(bias.to_numpy()).argmax())
     side = "low" if bias.iloc[worst] > 0 else "high"
     slope = "The slopes are averages" if curve.axis == FITTED else "Its slope is an average"
@@ -85,14 +96,11 @@ def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array) -> Find
     )
     plot = Scatter(
         title=f"{residuals.outcome} along {curve.axis}",
-        description=f"The outcome along {curve.axis}, with its running mean and that of the fit",
+        description=f"The outcome along {curve.axis}, with smooth curves for it and the fit",
         x_label=curve.axis,
         y_label=residuals.outcome,
         points=regression.points(fit, x, residuals.observed),
-        curves={
-            "model": regression.running_mean(x, residuals.fitted),
-            "data": regression.running_mean(x, residuals.observed),
-        },
+        curves=curves,
     )
     return Finding(text, [curve.axis], plot, _remedy(curve, axis), curve.gain)
 

@@ -66,7 +66,8 @@ def _as_labels(column: pd.Series) -> Clusters | None:
     """None for a measurement, and for a column whose values are hardly shared."""
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         return None
-    numbers, labels = pd.factorize(column.astype(str), use_na_sentinel=False)
+    hashable = column.astype(str) if column.dtype == object else column
+    numbers, labels = pd.factorize(hashable, use_na_sentinel=False)
     if not 2 <= len(labels) <= len(column) / 2:
         return None
     return Clusters(numbers, pd.Index(labels, name=column.name))
@@ -169,6 +170,6 @@ def _plot(residuals: Residuals, found: _Variation, estimates: pd.Series) -> Scat
         description=f"{what} within each value of {found.column}",
         x_label=f"{found.column}{some}",
         y_label=residuals.outcome + ("" if found.predictor is None else f" per {found.predictor}"),
-        points=pd.DataFrame({"x": shown.index.to_numpy(object), "y": shown.to_numpy()}),
+        points=pd.DataFrame({"x": list(map(str, shown.index)), "y": shown.to_numpy()}),
         reference=0.0,
     )
