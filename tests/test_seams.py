@@ -145,8 +145,8 @@ def test_a_new_check_is_printed_saved_and_plotted(monkeypatch, tmp_path):
     monkeypatch.setattr(call, "CHECKS", [*CHECKS, surprise])
     y = np.random.default_rng(0).normal(size=40)
     options = {"nodes": 600, "random_seed": 0}
-    assert "Surprise, nothing found. No row" in str(gpo.report(location(y), **options))
-    assert "Surprise, not checked. It needs 10" in str(gpo.report(location(y[:5]), **options))
+    assert "prior and surprise." in " ".join(str(gpo.report(location(y), **options)).split())
+    assert "surprise. It needs 10" in " ".join(str(gpo.report(location(y[:5]), **options)).split())
 
     y[7] = 6
     gpo.report(location(y), **options).save(tmp_path / "report")

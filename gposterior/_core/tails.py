@@ -3,7 +3,8 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from gposterior._core.types import Array
 
@@ -36,5 +37,5 @@ class Tails(NamedTuple):
         """Their mean over the shares, which is that of a truncated normal."""
         middle = self.scores(0.5)
         has_range = self.at > 1e-9
-        heights = stats.norm.pdf(self.scores(0.0)) - stats.norm.pdf(self.scores(1.0))
+        heights = scipy.stats.norm.pdf(self.scores(0.0)) - scipy.stats.norm.pdf(self.scores(1.0))
         return np.where(has_range, heights / np.where(has_range, self.at, 1), middle)

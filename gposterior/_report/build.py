@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from gposterior._core.lazy import Lazy
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
 from gposterior._fits.sandwich.table import Sandwich
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.remedy import HasFormula
 from gposterior._models.variables import observed
+from gposterior._posteriors.runs.record import RunData
 from gposterior._report import ordering
 from gposterior._report.checks import reported
 from gposterior._report.checks.verdict import Finding, Inapplicable, Pass, Verdict, listed
@@ -21,7 +23,9 @@ _LARGE_RATIO = 1.5
 """Of the sandwich's sd to Bayes's."""
 
 
-def record_of(posteriors: Posteriors, fit: Fit, verdicts: dict[str, Verdict]) -> ReportData:
+def record_of(
+    posteriors: Posteriors, fit: Fit, verdicts: dict[str, Verdict], runs: Lazy[dict[str, RunData]]
+) -> ReportData:
     model = posteriors.bayes.require_model("report")
     findings = {kind: x for kind, x in verdicts.items() if isinstance(x, Finding)}
     findings = {kind: findings[kind] for kind in ordering.in_order(findings)}
@@ -42,7 +46,7 @@ def record_of(posteriors: Posteriors, fit: Fit, verdicts: dict[str, Verdict]) ->
         notes=_notes(fit, sandwich) if isinstance(sandwich, Sandwich) else [],
         table=_estimates(fit, sandwich),
         posteriors=posteriors.by_title(),
-        runs={},
+        runs=runs,
         influence=_influence(sandwich, affected) if isinstance(sandwich, Sandwich) else None,
         unit_name=sandwich.moves.units.name if isinstance(sandwich, Sandwich) else "rows",
     )

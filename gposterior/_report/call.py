@@ -5,6 +5,7 @@ from typing import Any
 
 from gposterior._core import arguments
 from gposterior._core.diagnostics import warn
+from gposterior._core.lazy import Lazy
 from gposterior._core.parallel.workers import as_executor
 from gposterior._core.process import one_blas_thread
 from gposterior._core.progress import long_call
@@ -28,7 +29,7 @@ from gposterior._report.build import record_of
 from gposterior._report.checks import CHECKS
 from gposterior._report.checks.verdict import Verdict
 from gposterior._report.record import of_report
-from gposterior._report.result import Report, Settings
+from gposterior._report.result import Report
 
 _HARMLESS_DOUBTS = ("prior_underflow",)
 """They are about the evidence, which no check uses."""
@@ -76,17 +77,18 @@ def report(
             require_within_limits(model, unwrapped(nodes))
             _require_valid(model, var_names, cluster, time)
             posteriors = methods.of_model(model, unwrapped(nodes), rng, as_executor(executor))
+        # The executor may be shut down before the runs are asked for, so they do without it.
+        options = {
+            "nodes": nodes,
+            "random_seed": int(rng.integers(2**32)),
+            "progressbar": progressbar,
+        }
+        runs = Lazy(partial(methods.runs_of, posteriors, **options))
         with one_blas_thread():
             fit = posteriors.fit(var_names, cluster, time)
-            data = record_of(posteriors, fit, _verdicts(fit, posteriors.bayes))
+            data = record_of(posteriors, fit, _verdicts(fit, posteriors.bayes), runs)
     warn(of_report(data), "report")
-    settings = Settings(
-        wanted=read_var_names(var_names),
-        nodes=nodes,
-        seed=int(rng.integers(2**32)),
-        progressbar=progressbar,
-    )
-    return Report(data, settings)
+    return Report(data, read_var_names(var_names), nodes if isinstance(nodes, int) else None)
 
 
 def _require_valid(model: Evaluator, var_names: VarNames, cluster: Any, time: Any) -> None:

@@ -1,10 +1,13 @@
 """The posteriors that a report sets side by side, and the comparison that it can add."""
 
+import warnings
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gposterior._core.diagnostics import ReliabilityWarning
 from gposterior._core.types import Seed, VarNames
+from gposterior._files.result import data_of
 from gposterior._fits.fit import Fit, Missing, Rival
 from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._models.evaluator import Evaluator
@@ -16,7 +19,7 @@ from gposterior._posteriors.fit.build import fit_of
 from gposterior._posteriors.record import PosteriorData
 from gposterior._posteriors.reliability import of_posterior
 from gposterior._posteriors.runs.compare import compare
-from gposterior._posteriors.runs.comparison import Comparison
+from gposterior._posteriors.runs.record import RunData
 from gposterior._posteriors.trace import posterior_of_trace
 from gposterior._smc.settings import SETTINGS
 
@@ -93,14 +96,17 @@ def _robust_strategy(model: Evaluator) -> Strategy | Missing:
     return Missing(f"There is no robust posterior. {reason}")
 
 
-def comparison_of(posteriors: dict[str, PosteriorData], **options: Any) -> Comparison | None:
+def runs_of(posteriors: Posteriors, **options: Any) -> dict[str, RunData]:
     """With Hedge and abNormal, if the model has rounds and a proper prior."""
-    bayes = posteriors["bayes"]
-    if not bayes.nodes.has_scale:
-        return None
-    model = bayes.require_model("The comparison")
-    if model.rows.why_unordered:
-        return None
-    strategies = [x.strategy for x in posteriors.values() if x.strategy.opening < model.rounds]
-    own = [{"method": "bayes", "robustness": x.robustness} for x in strategies]
-    return compare(model.source, [*own, "hedge", "abnormal"], **options)
+    model = posteriors.bayes.require_model("The comparison")
+    if model.rows.why_unordered or not posteriors.bayes.nodes.has_scale:
+        return {}
+    strategies = [x.strategy for x in posteriors.by_title().values()]
+    own = [
+        {"method": "bayes", "robustness": x.robustness}
+        for x in strategies
+        if x.opening < model.rounds
+    ]
+    with warnings.catch_warnings():  # The runs keep their doubts, for whoever asks to see them.
+        warnings.simplefilter("ignore", ReliabilityWarning)
+        return data_of(compare(model.source, [*own, "hedge", "abnormal"], **options))

@@ -59,7 +59,7 @@ def page(data: ReportData) -> str:
     if data.influence is not None:
         about = f"How far each of the {data.unit_name} moves Bayes's mean, in posterior sds."
         parts += ["<h2>Influence</h2>", _aside(about), _plots(plots.influences(data))]
-    if data.runs:
+    if data.shown_runs:
         parts += _along_rows(data)
     other_checks = points_of(data, "notable", "clear", "weak", "left out", "inapplicable")
     if other_checks:
@@ -86,10 +86,10 @@ def _findings(data: ReportData) -> list[str]:
 
 
 def _along_rows(data: ReportData) -> list[str]:
-    comparison = comparison_display(data.runs)
+    comparison = comparison_display(data.shown_runs)
     parts = ["<h2>Along the rows</h2>", *(f"<p>{escape(x)}</p>" for x in comparison.lead)]
     notes = list(comparison.notes)
-    if next(iter(data.runs.values())).is_density.get():
+    if next(iter(data.shown_runs.values())).is_density.get():
         parts.append(_plots([plots.gains(data)]))
         notes.insert(0, _SCORES)
     return [*parts, _table(comparison.table), _aside(" ".join(notes))]

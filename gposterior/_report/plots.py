@@ -82,9 +82,11 @@ def influences(data: ReportData) -> Described:
 
 def gains(data: ReportData) -> tuple[str, Figure]:
     figure, ax = _one(2.6)
-    x = round_axis(ax, next(iter(data.runs.values())).labels)
-    styles = {label: {"color": colour(run.posterior.strategy)} for label, run in data.runs.items()}
-    for label, run in data.runs.items():
+    x = round_axis(ax, next(iter(data.shown_runs.values())).labels)
+    styles = {
+        label: {"color": colour(run.posterior.strategy)} for label, run in data.shown_runs.items()
+    }
+    for label, run in data.shown_runs.items():
         ax.plot(x, history_table(run)["gain"].cumsum(), linewidth=1.2, color=styles[label]["color"])
     title(ax, "Log score less Bayes's")
     legend(figure, None, {label: style for label, style in styles.items() if label != "bayes"})

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gposterior._core.diagnostics import Diagnostic
+from gposterior._core.lazy import Lazy
 from gposterior._files.registry import stored
 from gposterior._models.remedy import Remedy
 from gposterior._posteriors.record import PosteriorData
@@ -36,11 +37,17 @@ class ReportData:
     """On the table."""
     table: pd.DataFrame
     posteriors: dict[str, PosteriorData]
-    runs: dict[str, RunData]
-    """Of the comparison, once that has been asked for."""
+    runs: Lazy[dict[str, RunData]]
+    """Of the comparison. There are none where the rows cannot be played in order."""
+    shows_runs: bool = False
+    """Whether the comparison has been asked for, and so is on the page."""
     influence: pd.DataFrame | None = None
     """Units by the parameters that are plotted, in posterior sds."""
     unit_name: str = "rows"
+
+    @property
+    def shown_runs(self) -> dict[str, RunData]:
+        return self.runs.get() if self.shows_runs else {}
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -49,4 +56,4 @@ class ReportData:
 
 
 def of_report(data: ReportData) -> list[Diagnostic]:
-    return [*of_posterior(data.posteriors["bayes"]), *of_comparison(data.runs)]
+    return [*of_posterior(data.posteriors["bayes"]), *of_comparison(data.shown_runs)]

@@ -1,6 +1,6 @@
 """What a model's faults do to its conclusions."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gposterior._core.diagnostics import warn
+from gposterior._core.lazy import Lazy
 from gposterior._core.process import settings_kept
 from gposterior._core.types import Seed
 from gposterior._files.archive import FilePath
@@ -15,23 +16,13 @@ from gposterior._files.registry import Request, opens
 from gposterior._files.result import Result, data_of
 from gposterior._posteriors.quantities import Wanted, read_var_names
 from gposterior._posteriors.runs.comparison import Comparison
+from gposterior._posteriors.runs.reliability import of_comparison
 from gposterior._posteriors.runs.saving import restored_run
 from gposterior._posteriors.saving import given_model, restored
 from gposterior._report.mending import mended
-from gposterior._report.methods import comparison_of
 from gposterior._report.printing import report_display
 from gposterior._report.record import ReportData, of_report
 from gposterior._selection.result import Selection
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Settings:
-    """Of the call, for the work that is done later. A file does not hold them."""
-
-    wanted: Wanted = field(default_factory=lambda: read_var_names(None))
-    nodes: Any = None
-    seed: int | None = None
-    progressbar: bool = True
 
 
 class Report(Result[ReportData], display=report_display):
@@ -44,9 +35,13 @@ class Report(Result[ReportData], display=report_display):
         {'bayes': 0.1, 'sandwich': 0.2}
     """
 
-    def __init__(self, data: ReportData, settings: Settings | None = None) -> None:
+    def __init__(
+        self, data: ReportData, wanted: Wanted | None = None, budget: int | None = None
+    ) -> None:
+        """`mend` takes the call's quantities and budget, which a file does not hold."""
         super().__init__(data)
-        self._settings = settings or Settings()
+        self._wanted = wanted or read_var_names(None)
+        self._budget = budget
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -81,22 +76,13 @@ class Report(Result[ReportData], display=report_display):
     def comparison(self) -> Comparison | None:
         """`compare` on the report's posteriors, `hedge` and `abnormal`.
 
-        It is computed when it is first asked for, and then joins the page and the saved file. It is
-        None for a trace, and for a model with no rounds or with a flat prior.
+        It is computed when it is first asked for, or saved, and joins the page once it is asked
+        for. It is None for a trace, and for a model with no rounds or with a flat prior.
         """
-        data = data_of(self)
-        if data.runs:
-            return Comparison(data.runs)
-        settings = self._settings
-        comparison = comparison_of(
-            data.posteriors,
-            nodes=settings.nodes,
-            random_seed=settings.seed,
-            progressbar=settings.progressbar,
-        )
-        if comparison is not None:
-            self._data = replace(data, runs=data_of(comparison))
-        return comparison
+        self._data = replace(data_of(self), shows_runs=True)
+        runs = data_of(self).runs.get()
+        warn(of_comparison(runs), "comparison")
+        return Comparison(runs) if runs else None
 
     def mend(
         self, random_seed: Seed = None, *, progressbar: bool = True, executor: Any = None
@@ -117,9 +103,7 @@ class Report(Result[ReportData], display=report_display):
             TypeError: If the model is not Bambi's.
         """
         options = {"random_seed": random_seed, "progressbar": progressbar, "executor": executor}
-        if isinstance(self._settings.nodes, int):
-            options["nodes"] = self._settings.nodes
-        return mended(data_of(self), self._settings.wanted, **options)
+        return mended(data_of(self), self._wanted, nodes=self._budget, **options)
 
     @settings_kept()
     def to_html(self, path: FilePath) -> None:
@@ -131,7 +115,7 @@ class Report(Result[ReportData], display=report_display):
 
 def with_comparison(report: Report, comparison: Comparison) -> Report:
     """For a caller that has compared the same model already."""
-    return Report(replace(data_of(report), runs=data_of(comparison)))
+    return Report(replace(data_of(report), runs=Lazy.of(data_of(comparison)), shows_runs=True))
 
 
 @opens("Report")
@@ -139,5 +123,5 @@ def _opened(data: ReportData, request: Request) -> Report:
     warn(of_report(data), request.name)
     model = given_model(request)
     posteriors = {label: restored(x, model, request) for label, x in data.posteriors.items()}
-    runs = {label: restored_run(x, model, request) for label, x in data.runs.items()}
-    return Report(replace(data, posteriors=posteriors, runs=runs))
+    runs = {label: restored_run(x, model, request) for label, x in data.runs.get().items()}
+    return Report(replace(data, posteriors=posteriors, runs=Lazy.of(runs)))

@@ -31,8 +31,7 @@ def test_a_fault_comes_first_and_has_a_plot(name, tmp_path):
     assert kinds(result)[0] in (("shape", "outliers") if kind in ("shape", "outliers") else (kind,))
     assert set(kinds(result)) <= set(data_of(result).plots)
     if name in ("a square", "extra zeros", "20 groups"):  # One for each way to draw
-        result.save(tmp_path / "report")
-        gpo.load(tmp_path / "report").to_html(tmp_path / "page.html")
+        result.to_html(tmp_path / "page.html")
         page = (tmp_path / "page.html").read_text(encoding="utf-8")
         assert page.count('class="check"') >= len(kinds(result))
 

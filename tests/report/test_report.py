@@ -53,7 +53,7 @@ def test_engel_and_its_comparison_comes_when_it_is_asked_for(engel, tmp_path):
     assert "too narrow for b" in findings(result)["intervals"]
     assert result.table.index.unique("method").tolist() == ["bayes", "sandwich", "bayes β=0.25"]
     assert result.table.loc[("b", "sandwich"), "sd"] == pytest.approx(0.12, rel=0.1)
-    assert not data_of(result).runs
+    assert not data_of(result).runs.ready
     assert result.comparison.table.loc["bayes β=0.25", "gain"] == pytest.approx(25, abs=11)
     assert "leaves at least that much unexplained" in shown(result.comparison)
     result.save(tmp_path / "report")

@@ -58,7 +58,8 @@ def _report(fields: dict[str, Any]) -> dict[str, Any]:
         }
         plots["drift"] = {"$curves": [curves]}
     kept = {key: x for key, x in fields.items() if not key.startswith("drift")}
-    return kept | {"plots": plots, "subject": "", "remedies": {}, "shifts": [], "notes": []}
+    absent = {"subject": "", "remedies": {}, "shifts": [], "notes": [], "shows_runs": True}
+    return kept | absent | {"plots": plots, "runs": {"$lazy": [fields["runs"]]}}
 
 
 _RECORDS = {"$nodes": _nodes, "$layout": _layout, "$report": _report}

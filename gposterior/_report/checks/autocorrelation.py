@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from gposterior._core.types import Array
 from gposterior._core.units import adding
@@ -42,7 +43,7 @@ def autocorrelation(fit: Fit) -> Verdict:
     else:
         errors = _by_time(fit, residuals.expected)
         # Ranks keep the test's level, whatever the errors' distribution.
-        ranked = special.ndtri(stats.rankdata(errors) / (len(errors) + 1))
+        ranked = special.ndtri(scipy.stats.rankdata(errors) / (len(errors) + 1))
         statistic = float(series.lag_one_correlations(ranked)) * np.sqrt(len(errors))
         correlation = float(series.lag_one_correlations(errors))
         raw_errors = _by_time(fit, residuals.observed - residuals.fitted)

@@ -8,7 +8,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special, stats
+import scipy
+from scipy import optimize, special
 
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit
@@ -39,16 +40,16 @@ class Counts(NamedTuple):
     def log_pmf(self, y: Array) -> Array:
         means = np.maximum(self.means, 1e-300)
         if self.trials is None and self.size is None:
-            log_pmf = stats.poisson.logpmf(y, means)
+            log_pmf = scipy.stats.poisson.logpmf(y, means)
         elif self.trials is None:
-            log_pmf = stats.nbinom.logpmf(y, self.size, 1 / (1 + means / self.size + 1e-15))
+            log_pmf = scipy.stats.nbinom.logpmf(y, self.size, 1 / (1 + means / self.size + 1e-15))
         else:
             chances = np.clip(means / np.maximum(self.trials, 1), 1e-12, 1 - 1e-12)
             if self.size is None:
-                log_pmf = stats.binom.logpmf(y, self.trials, chances)
+                log_pmf = scipy.stats.binom.logpmf(y, self.trials, chances)
             else:
                 shapes = self.size * chances, self.size * (1 - chances)
-                log_pmf = stats.betabinom.logpmf(y, self.trials, *shapes)
+                log_pmf = scipy.stats.betabinom.logpmf(y, self.trials, *shapes)
         if not self.zero_share:
             return log_pmf
         log_pmf = log_pmf + np.log1p(-self.zero_share)

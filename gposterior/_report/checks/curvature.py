@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.interpolate import CubicSpline
+import scipy
 
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
@@ -57,11 +56,11 @@ def _names(axes: dict[str, Array]) -> str:
 
 
 def _curves(fit: Fit, residuals: Residuals, name: str, axis: Array) -> list[_Curve]:
-    x = stats.zscore(axis)
+    x = scipy.stats.zscore(axis)
     bases = {False: x[:, None] ** 2}
     knots = np.unique(np.quantile(x, _KNOTS))
     if len(np.unique(x)) >= _FEWEST_FOR_A_SPLINE and len(knots) > 3:
-        spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        spline = scipy.interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         inside = np.clip(x, knots[0], knots[-1])
         bases[True] = spline(inside) + (x - inside)[:, None] * spline(inside, 1)
     slopes = regression.linear_predictor(residuals)[1][:, None]

@@ -1,7 +1,7 @@
 """Whether counts or proportions scatter more or less than their distribution allows."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
@@ -26,8 +26,8 @@ def dispersion(fit: Fit) -> Verdict:
     scores = residuals.by_draw.scores if residuals.by_draw else residuals.randomised
     size = len(scores)
     variance = float(np.mean(scores**2))
-    is_under = variance < min(stats.chi2.ppf(LEVEL / 2, size) / size, 1 / _LEAST_RATIO)
-    is_over = variance > max(stats.chi2.isf(LEVEL / 2, size) / size, _LEAST_RATIO)
+    is_under = variance < min(scipy.stats.chi2.ppf(LEVEL / 2, size) / size, 1 / _LEAST_RATIO)
+    is_over = variance > max(scipy.stats.chi2.isf(LEVEL / 2, size) / size, _LEAST_RATIO)
     if not (is_under or is_over):
         return regression.passed(residuals, "The counts scatter as much as the model says.")
     consequence = reported.on_widths(fit)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from gposterior._core.types import Array
 from gposterior._fits.clusters import Clusters
@@ -88,7 +88,7 @@ def _variation(
     direction = slopes
     free = len(scores)
     if predictor is not None:
-        x = stats.zscore(residuals.numbers[predictor].to_numpy())
+        x = scipy.stats.zscore(residuals.numbers[predictor].to_numpy())
         direction = slopes * _centred(x, numbers, slopes**2)
         scores = slopes * _centred(scores / slopes, numbers, slopes**2)
         free -= len(clusters.labels)
@@ -109,7 +109,7 @@ def _variation(
     explained = squares @ (1 - 1 / inflation).T
     gains = [regression.mean_gain(residuals, x) for x in explained]
     gain = np.max(gains - np.log(inflation).sum(axis=1) / 2) - regression.parameter_cost(fit)
-    p_value = float(stats.f.sf(ratio, len(squares) - 1, within_df))
+    p_value = float(scipy.stats.f.sf(ratio, len(squares) - 1, within_df))
     return _Variation(column, clusters, predictor, p_value, float(gain))
 
 

@@ -7,7 +7,7 @@ errors. So data sets can be simulated from the fit, and rows removed, with no re
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from gposterior._core.types import Array
 from gposterior._fits.residuals import ScoresByDraw
@@ -43,7 +43,7 @@ def gross_rows(scores: Array) -> Suspects | None:
     means = np.cumsum(scores[order][::-1])[::-1][: most + 1] / left
     squares = np.cumsum(scores[order][::-1] ** 2)[::-1][: most + 1] - left * means**2
     deviates = abs(scores[order[: most + 1]] - means) / np.sqrt(squares / (left - 1) + 1e-300)
-    t = stats.t.isf(LEVEL / (2 * left), left - 2)
+    t = scipy.stats.t.isf(LEVEL / (2 * left), left - 2)
     limits = (left - 1) * t / np.sqrt((left - 2 + t**2) * left)
     beyond = np.flatnonzero((deviates > limits)[:most])
     if not len(beyond):

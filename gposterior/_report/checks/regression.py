@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from gposterior._core.types import Array
 from gposterior._core.units import adding
@@ -64,7 +65,7 @@ def axes_of(residuals: Residuals, fewest_values: int, *, with_fit: bool) -> dict
     axes = {str(name): x.to_numpy() for name, x in numbers.items() if x.nunique() >= fewest_values}
     line, _ = linear_predictor(residuals)
     if with_fit and len(np.unique(line.round(9))) >= max(fewest_values, 2):
-        likeness = [abs(stats.spearmanr(line, x)[0]) for x in axes.values()]
+        likeness = [abs(scipy.stats.spearmanr(line, x)[0]) for x in axes.values()]
         if max(likeness, default=0) < _COLLINEAR:
             axes[FITTED] = line
     return axes
@@ -73,7 +74,7 @@ def axes_of(residuals: Residuals, fewest_values: int, *, with_fit: bool) -> dict
 def design_of(residuals: Residuals) -> Array:
     """About the columns that the model has fitted, to which its residuals are orthogonal."""
     rows = len(residuals.observed)
-    columns = [np.ones(rows), stats.zscore(residuals.numbers.to_numpy()[:, :_MOST_COLUMNS])]
+    columns = [np.ones(rows), scipy.stats.zscore(residuals.numbers.to_numpy()[:, :_MOST_COLUMNS])]
     for name in residuals.factors:
         if residuals.predictors[name].nunique() <= min(rows / 10, _MOST_COLUMNS):
             columns.append(pd.get_dummies(residuals.predictors[name], dtype=float))
@@ -124,7 +125,7 @@ def score_test(fit: Fit, response: Array, old: Array, new: Array) -> ScoreTest:
         scores = adding(fit.clusters[0].numbers) @ scores
     # The statistic is the fitted sum of squares in a regression of 1 on the scores.
     statistic = np.sum(orthonormal(scores).sum(axis=0) ** 2)
-    p_value = stats.chi2.sf(statistic, max(added.shape[1], 1))
+    p_value = scipy.stats.chi2.sf(statistic, max(added.shape[1], 1))
     return ScoreTest(p_value=float(p_value), added_fit=added_fit, before=before)
 
 
@@ -154,5 +155,7 @@ def points(fit: Fit, x: Array, y: Array) -> pd.DataFrame:
 def running_mean(x: Array, y: Array) -> pd.Series:
     """The mean of y by the mean of x, in bins of equal numbers of rows."""
     bins = int(np.clip(np.sqrt(len(x)), 4, 20))
-    table = pd.DataFrame({"x": x, "y": y}).groupby(stats.rankdata(x, "min") * bins // (len(x) + 1))
+    table = pd.DataFrame({"x": x, "y": y}).groupby(
+        scipy.stats.rankdata(x, "min") * bins // (len(x) + 1)
+    )
     return table.mean().set_index("x")["y"]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
@@ -31,14 +32,18 @@ def shape(fit: Fit) -> Verdict:
     scores = residuals.randomised
     if len(scores) < _FEWEST_ROWS:
         return Missing(f"It needs {_FEWEST_ROWS} rows or more.")
-    skew, kurtosis = stats.skew(scores), stats.kurtosis(scores)
-    is_skewed = stats.skewtest(scores).pvalue < LEVEL / 2 and abs(skew) > _LEAST_SKEW
-    has_tails = stats.kurtosistest(scores).pvalue < LEVEL / 2 and abs(kurtosis) > _LEAST_KURTOSIS
+    skew, kurtosis = scipy.stats.skew(scores), scipy.stats.kurtosis(scores)
+    is_skewed = scipy.stats.skewtest(scores).pvalue < LEVEL / 2 and abs(skew) > _LEAST_SKEW
+    has_tails = (
+        scipy.stats.kurtosistest(scores).pvalue < LEVEL / 2 and abs(kurtosis) > _LEAST_KURTOSIS
+    )
     if not (is_skewed or has_tails):
         return regression.passed(residuals, "The errors have the shape that the model says.")
 
-    tail_gain = _gain(scores, stats.t if kurtosis > 0 else stats.gennorm)
-    skew_gain = max(_gain(scores, stats.skewnorm), _gain(scores, stats.laplace_asymmetric))
+    tail_gain = _gain(scores, scipy.stats.t if kurtosis > 0 else scipy.stats.gennorm)
+    skew_gain = max(
+        _gain(scores, scipy.stats.skewnorm), _gain(scores, scipy.stats.laplace_asymmetric)
+    )
     if is_skewed and skew_gain > tail_gain:
         side = "right" if skew > 0 else "left"
         fault = f"are skewed to the {side} (skewness {skew:.2g})"
@@ -64,17 +69,17 @@ def shape(fit: Fit) -> Verdict:
 
 def _gain(scores: Array, family: Any) -> float:
     """Of that family on the normal, each fitted to the residuals."""
-    scores = stats.zscore(scores)
+    scores = scipy.stats.zscore(scores)
     some = scores[:: -(-len(scores) // _MOST_FITTED_ROWS)]
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         log_densities = family.logpdf(scores, *family.fit(some))
-    return float(np.nan_to_num(np.sum(log_densities - stats.norm.logpdf(scores)), neginf=0))
+    return float(np.nan_to_num(np.sum(log_densities - scipy.stats.norm.logpdf(scores)), neginf=0))
 
 
 def _quantile_plot(fit: Fit, residuals: Residuals) -> Scatter:
     scores = residuals.randomised
-    expected = special.ndtri((stats.rankdata(scores, "ordinal") - 0.5) / len(scores))
+    expected = special.ndtri((scipy.stats.rankdata(scores, "ordinal") - 0.5) / len(scores))
     y_label = "quantile residual"
     unit = 1.0
     if residuals.family == "Normal":  # Its residuals are the errors, up to their sd.

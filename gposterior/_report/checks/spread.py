@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, stats
+import scipy
+from scipy import optimize
 
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
@@ -65,7 +66,7 @@ def spread(fit: Fit) -> Verdict:
 
 
 def _rank_polynomials(x: Array) -> Array:
-    ranks = stats.zscore(stats.rankdata(x))
+    ranks = scipy.stats.zscore(scipy.stats.rankdata(x))
     return np.c_[ranks, ranks**2]
 
 
@@ -73,13 +74,13 @@ def _formulas(name: str, axis: Array | None, basis: Array) -> dict[str, Array]:
     """The formulas to try for the log of the scale, with their columns."""
     if axis is None:
         return {f"C({quoted(name)})": basis}
-    x = stats.zscore(axis)
+    x = scipy.stats.zscore(axis)
     scaled = f"scale({quoted(name)})"
     formulas = {scaled: x[:, None]}
     if len(np.unique(x)) > 2:
         formulas[f"{scaled} + I({scaled} ** 2)"] = np.c_[x, x**2]
         if axis.min() > 0:
-            formulas[f"scale(log({quoted(name)}))"] = stats.zscore(np.log(axis))[:, None]
+            formulas[f"scale(log({quoted(name)}))"] = scipy.stats.zscore(np.log(axis))[:, None]
     return formulas
 
 
@@ -107,7 +108,7 @@ def _finding(fit: Fit, residuals: Residuals, found: _Spread, axis: Array | None)
         how = f"differs between the levels of {found.axis}"
     else:
         x = residuals.fitted if found.axis == FITTED else axis
-        trend = stats.spearmanr(x, found.sds)[0]
+        trend = scipy.stats.spearmanr(x, found.sds)[0]
         verb = "grows" if trend > 0.8 else "shrinks" if trend < -0.8 else "changes"
         how = f"{verb} with {found.axis}"
         sds = np.sqrt(regression.running_mean(x, errors**2))
