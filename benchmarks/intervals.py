@@ -1,16 +1,17 @@
 """The sandwich's intervals: their width, their coverage, and their cost.
 
-python -m benchmarks.intervals [designs | models | series | traces] [DATA_SETS]
+python -m benchmarks.intervals [designs | exact | models | series | traces] [DATA_SETS]
 python -m benchmarks.intervals studies FOLDER
 python -m benchmarks.intervals cost CLONE
 
-Every figure comes from the public calls, with their default settings. `benchmarks/studies.py` says
-what FOLDER holds, and CLONE is the path of a clone of posteriordb.
+Every figure comes from the public calls, with their default settings. But `exact`, and the
+independent rows of `series`, take 4000 exact draws as the nodes, which is several times as fast.
+`benchmarks/studies.py` says what FOLDER holds, and CLONE is the path of a clone of posteriordb.
 """
 
 import sys
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
@@ -40,13 +41,25 @@ def shares(results):
     return [f"{x:.3f}" for x in np.mean(results, axis=0)]
 
 
-def designs(data_sets=200):
+def _by_default(x, y, seed):
+    return fit(jackknife.regression(x, y), seed)
+
+
+def _on_exact_draws(x, y, seed):
+    groups = jackknife.exact_groups(x, y, np.random.default_rng([seed, 1]))
+    draws = groups["posterior"]
+    # They were drawn under a flat prior on log sigma, and the model's is flat on sigma.
+    log_mass = np.log(draws["sigma"]) - groups["log_likelihood"]["y"].sum(axis=1)
+    return gpo.posterior(jackknife.regression(x, y), nodes=gpo.Nodes(draws, log_mass))
+
+
+def designs(data_sets=200, posterior=_by_default):
     header("design", "Bayes covers", "the sandwich covers", "within 10% of the closed form", "NaN")
     for name in jackknife.NAMES:
         results = []
         for seed in range(data_sets):
             x, y, units = jackknife.design(name, np.random.default_rng(seed))
-            post = fit(jackknife.regression(x, y), seed)
+            post = posterior(x, y, seed)
             table = post.sandwich(SLOPE, cluster=units)
             error = abs(half_width(table) / jackknife.sandwich(x, y, units)[2][1] - 1)
             bayes = covers(post.summary(SLOPE), 0)
@@ -104,15 +117,17 @@ def _series(name, rng):
 
 
 def series(data_sets=200):
+    """The sampler plays no part in the test, so the models of independent rows get exact draws."""
     header("rows", "from", "the sandwich covers", "the test fires for any quantity")
     for name in ("AR(1)", "independent", "20 pairs", "sorted", "sorted and uneven"):
         results = {"model": [], "trace": []}
         for seed in range(data_sets):
             rng = np.random.default_rng(seed)
             x, y = _series(name, rng)
-            problems = jackknife.regression(x, y), jackknife.exact_trace(x, y, rng)
-            for source, problem in zip(results, problems, strict=True):
-                table = fit(problem, seed).sandwich()
+            of_model = _by_default if name == "AR(1)" else _on_exact_draws
+            posteriors = of_model(x, y, seed), fit(jackknife.exact_trace(x, y, rng), seed)
+            for source, post in zip(results, posteriors, strict=True):
+                table = post.sandwich()
                 fires = table["note"].str.contains("time=False").any()
                 results[source].append(np.r_[covers(table.loc[[SLOPE]], 0), fires])
         for source, found in results.items():
@@ -176,4 +191,5 @@ if __name__ == "__main__":
         {"studies": references, "cost": cost}[part](*arguments)
     else:
         parts = {"designs": designs, "models": models, "series": series, "traces": traces}
+        parts["exact"] = partial(designs, posterior=_on_exact_draws)
         parts[part](*map(int, arguments))
