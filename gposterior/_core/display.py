@@ -26,6 +26,12 @@ def number(x: float, resolution: float = math.inf) -> str:
     return f"{x + 0.0:.{digits}g}".replace("nan", "NaN")
 
 
+def roughly(x: float, digits: int = 2) -> str:
+    """So many significant digits, for a sentence, in which 150 reads better than 1.5e+02."""
+    short = f"{x:.{digits}g}"
+    return f"{float(short):,.0f}" if 10**digits <= abs(float(short)) < 1e9 else short
+
+
 def rounded(x: float, error: float) -> str:
     """To the error's second digit."""
     if not (0 < error < math.inf and math.isfinite(x)):

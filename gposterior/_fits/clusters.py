@@ -124,7 +124,7 @@ def _in_row_order(column: pd.Series, what: str, rows: Rows) -> pd.Series:
         if labelled.has_labels(index):
             raise ValueError(
                 f"The labels of {what} are not those of the rows. "
-                f"Pass {what}.to_numpy() to pair them by position."
+                f"If it is in the order of the rows, pass {what}.to_numpy()."
             )
     elif has_every_row and len(index) == len(rows):
         raise ValueError(

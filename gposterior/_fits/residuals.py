@@ -42,8 +42,19 @@ class Residuals:
     """The predictors that label groups."""
     trials: Array | None = None
     """Of a binomial outcome."""
+    is_censored: Array | None = None
+    """For each row, if the outcome can be."""
     by_draw: ScoresByDraw | None = None
     """The quantile residuals under single draws, whose mean `randomised` is."""
+
+    @property
+    def errors(self) -> Array:
+        """In the outcome's units, unless it is censored and has no error to measure."""
+        return self.observed - self.fitted if self.is_censored is None else self.expected
+
+    @property
+    def errors_name(self) -> str:
+        return f"{self.outcome} less its fit" if self.is_censored is None else "quantile residual"
 
     @property
     def numbers(self) -> pd.DataFrame:

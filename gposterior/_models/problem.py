@@ -106,6 +106,13 @@ def _refuse_mistaken(problem: Any) -> None:
             "This is a trace, whose draws say nothing of the prior's mass, so only posterior and "
             "report take it alone. Pass the PyMC or Bambi model, with nodes=trace."
         )
+    if isinstance(problem, str):
+        raise TypeError("This is text. For a formula, pass bmb.Model(formula, data).")
+    if hasattr(problem, "get_samples") or hasattr(problem, "stan_variables"):
+        raise TypeError(
+            f"Convert this {type(problem).__name__} to a trace with its log-likelihood first, by "
+            "az.from_numpyro(mcmc, log_likelihood=True) or az.from_cmdstanpy."
+        )
     is_table = hasattr(problem, "shape") or hasattr(problem, "columns")
     if hasattr(problem, "posterior") and not is_table:
         raise TypeError(

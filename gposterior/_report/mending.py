@@ -53,6 +53,12 @@ def mended(report: ReportData, wanted: Wanted, **options: Any) -> Selection:
     notes += [
         f"{kind} is {code}, with the original's priors." for code, kind in kinds_by_code.items()
     ]
+    tried = {kind: report.remedies[kind] for kind in classes}
+    notes += [f"On {kind}: {x.words}" for kind, x in tried.items() if x.are_words_needed]
+    first = findings["kind"][0]
+    if first in report.remedies and first not in classes:
+        advice = report.remedies[first].words
+        notes.append(f"The first finding, {first}, has no remedy among these. {advice}")
     if "autocorrelation" in findings["kind"].tolist():
         notes.append(_AUTOCORRELATED)
     return Selection(replace(selection, notes=notes))

@@ -53,6 +53,8 @@ def title_of(data: ReportData) -> str:
     made = len(points_of(data, *FINDINGS, "clear", "notable", "weak"))
     rows = data.posteriors["bayes"].rounds
     parts = [f"Report on {rows:,} rows: {verdict} in {_counted(made, 'check')}"]
+    if not made:
+        parts = [f"Report on {rows:,} rows: no check could be made"]
     if weak := len(points_of(data, "weak")):
         parts.append(f"{weak} of them with little power")
     if left_out := len(points_of(data, "left out")):

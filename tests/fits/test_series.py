@@ -75,7 +75,7 @@ def test_rows_that_are_sorted_by_the_outcome_are_no_series():
     data = {"observed_data": {"y": y}, "constant_data": {"arm": arm}}
     assert not fires(posterior(np.c_[np.ones(200), arm], y, rng, **data))
 
-    year = np.linspace(0, 1, 200)
+    year = np.arange(200) // 4 / 50
     y = np.cumsum(rng.exponential(size=200))
     data = {"observed_data": {"y": y}, "constant_data": {"year": year}}
     assert fires(posterior(np.c_[np.ones(200), year], y, rng, **data))

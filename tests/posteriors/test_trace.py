@@ -106,6 +106,7 @@ def test_the_mean_of_a_hierarchy_is_not_given_too_narrow(scale):
     for cluster in (None, group):
         found = gpo.posterior(trace).sandwich("mu", cluster=cluster).iloc[0]
         assert np.isnan(found["robust_sd"]) and "hierarchy" in found["note"]
+        assert gpo.posterior(trace).sandwich("effect", cluster=cluster)["robust_sd"].isna().all()
 
 
 def test_a_report_uses_the_other_groups(tmp_path, capsys):

@@ -1,5 +1,7 @@
 """Each check on its fault, and the order of causes and symptoms."""
 
+import re
+
 import bambi as bmb
 import numpy as np
 import pandas as pd
@@ -73,7 +75,7 @@ def test_a_varying_slope_goes_before_its_autocorrelation():
     data["y"] = rng.normal(2 * level + 0.5 * slope * (data["day"] - 4.5))
     result = gpo.report(bmb.Model("y ~ day + (1|person)", data), **SMALL)
     assert kinds(result)[0] == "groups" and "autocorrelation" in kinds(result)
-    assert "(0 + day|person)" in result.findings["text"][0]
+    assert re.search(r"\(0 \+ .*day.*\|person\)", result.findings["text"][0])
     assert "\n  - Autocorrelation" in repr(result)
 
 
@@ -86,3 +88,19 @@ def test_a_prior_that_supplies_the_precision_is_a_finding_unless_it_is_a_default
     own = gpo.report(bmb.Model("y ~ x", data, family="bernoulli", priors=priors), **SMALL)
     assert "supplies most of the precision of x" in dict(own.findings.to_numpy())["prior"]
     assert "Sandwich for x. The prior supplies" in shown(own)
+
+
+def test_a_column_that_is_made_from_the_outcome_is_no_missing_term():
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 200))
+    y = x + noise
+    assert kinds(gpo.report(planted.model_of("normal", x, z, (y > 0.5) * 1, y), **SMALL)) == []
+
+
+def test_a_varying_slope_is_taken_about_the_point_where_the_lines_are_closest():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"person": np.arange(150) // 10, "age": 20 + np.arange(150) % 10})
+    data["y"] = rng.normal(rng.normal(size=15)[data["person"]] * (data["age"] - 21), 0.5)
+    result = gpo.report(bmb.Model("y ~ age + (1|person)", data), **SMALL)
+    pivot = re.search(r"0 \+ I\(age - ([\d.]+)\)\|person", result.findings["text"][0])[1]
+    assert float(pivot) == pytest.approx(21, abs=0.3)

@@ -5,6 +5,7 @@ is a t interval on as many degrees of freedom (Lazarus, Lewis, Stock and Watson 
 """
 
 import numpy as np
+import pandas as pd
 from scipy import fft
 
 from gposterior._core.types import Array
@@ -122,14 +123,18 @@ def is_sorted_by_outcome(fit: Fit) -> bool:
     if _monotone_share(steps) < _LEAST_SORTED_SHARE:
         return False
     predictors = outcome.find_predictors()
-    numbers = predictors.select_dtypes("number").to_numpy(float)
-    # A series that rises steadily has a predictor, its time, that is sorted too.
-    if np.any(abs(np.sign(np.diff(numbers, axis=0)).sum(axis=0)) == len(steps)):
-        return False
+    if _monotone_share(steps) > _SORTED_SHARE:
+        # A series that rises steadily has a predictor, its time, that is sorted too.
+        numbers = predictors.select_dtypes("number")
+        return not any(_is_like_time(column) for _, column in numbers.items())
     values = predictors.to_numpy()
     are_alike = (values[1:] == values[:-1]).all(axis=1)
-    is_sorted_in_runs = are_alike.mean() > 0.5 and _monotone_share(steps[are_alike]) > _SORTED_SHARE
-    return bool(is_sorted_in_runs or _monotone_share(steps) > _SORTED_SHARE)
+    return bool(are_alike.mean() > 0.5 and _monotone_share(steps[are_alike]) > _SORTED_SHARE)
+
+
+def _is_like_time(column: pd.Series) -> bool:
+    is_sorted = column.is_monotonic_increasing or column.is_monotonic_decreasing
+    return bool(is_sorted and column.nunique() > _FEWEST_TERMS)
 
 
 def _monotone_share(steps: Array) -> float:

@@ -15,6 +15,7 @@ from gposterior._fits.influence import are_local, moves_of
 from gposterior._fits.moves import Moves
 from gposterior._fits.precision import prior_covariance, squared_normal_scores
 from gposterior._fits.sandwich import notes, series
+from gposterior._fits.sandwich.traces import apparent_effects
 from gposterior._fits.sandwich.variance import Variance, one_way, two_way
 from gposterior._fits.units import cells, independent_units
 
@@ -95,6 +96,8 @@ def _sandwich(fit: Fit) -> Sandwich:
 
     groups = [x.units.groups for x in ways if x.units.groups]
     is_local = np.any([are_local(fit, x.units) for x in ways], axis=0)
+    if fit.is_trace:
+        is_local = apparent_effects(fit, names, ways[0])
     is_scale = np.zeros(len(names), bool)
     data_share = ways[0].units.counts @ ways[0].shares
     if groups and not isinstance(fit.log_prior, Missing):

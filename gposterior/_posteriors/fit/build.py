@@ -14,6 +14,7 @@ from gposterior._core.types import Array, Values, VarNames, named, take
 from gposterior._core.vectors.weights import resample
 from gposterior._fits.clusters import read_clusters, read_time
 from gposterior._fits.fit import BATCHES, Fit, Groups, Missing, Outcome
+from gposterior._fits.sandwich.traces import FEWEST_GROUPS
 from gposterior._methods.ftrl import Ftrl
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.regression import HasDefaultPriors, column_named, columns_of, frame_of
@@ -28,7 +29,6 @@ from gposterior._posteriors.quantities import Wanted, read_var_names
 from gposterior._posteriors.record import PosteriorData
 
 _TYPICAL_DRAWS = 32
-_FEWEST_GROUPS = 5
 _LOG_PRIOR = "log prior of "
 _NO_LOG_PRIOR = Missing(
     "The trace has no log_prior group. In PyMC, pm.stats.compute_log_prior(trace) adds it."
@@ -136,7 +136,7 @@ class _StoredLogPrior:
     def top_level(self, values: Values) -> dict[str, Array]:
         """A long vector may be the effects of groups, so its prior is left out."""
         terms = {name: x.reshape(len(x), -1) for name, x in self.log_densities(values).items()}
-        return {name: x.sum(axis=1) for name, x in terms.items() if x.shape[1] < _FEWEST_GROUPS}
+        return {name: x.sum(axis=1) for name, x in terms.items() if x.shape[1] < FEWEST_GROUPS}
 
 
 def _outcome(model: Evaluator) -> Outcome | None:

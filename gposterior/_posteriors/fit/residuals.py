@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gposterior._core.tails import Tails
-from gposterior._core.types import take
+from gposterior._core.types import Array, take
 from gposterior._core.vectors.weights import resample
 from gposterior._fits.fit import Missing
 from gposterior._fits.residuals import Residuals, ScoresByDraw
@@ -54,9 +54,17 @@ def _of_model(
         randomised=scores.mean(axis=1),
         expected=tails.mean_scores().mean(axis=1),
         trials=distributions.trials(values),
+        is_censored=_censored_rows(distributions, tails),
         by_draw=ScoresByDraw(values=values, scores=scores) if scores.shape[1] > 1 else None,
         **_columns(model),
     )
+
+
+def _censored_rows(distributions: RowDistributions, tails: Tails) -> Array | None:
+    """Nothing can lie beyond such a row."""
+    if distributions.family != "Censored":
+        return None
+    return np.all((tails.below == 0) | (tails.above == 0), axis=1)
 
 
 def _of_trace(

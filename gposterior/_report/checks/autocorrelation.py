@@ -14,7 +14,15 @@ from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.sandwich import series
 from gposterior._models.remedy import Remedy
 from gposterior._report.checks import regression, reported
-from gposterior._report.checks.verdict import LEVEL, Curves, Finding, Inapplicable, Pass, Verdict
+from gposterior._report.checks.verdict import (
+    LEVEL,
+    SORTED,
+    Curves,
+    Finding,
+    Inapplicable,
+    Pass,
+    Verdict,
+)
 
 _FEWEST_ROWS = 12
 _FEWEST_FOR_POWER = 25
@@ -24,6 +32,8 @@ _LEAST_CORRELATION = 0.1
 def autocorrelation(fit: Fit) -> Verdict:
     if reason := _why_no_series(fit):
         return Inapplicable(reason)
+    if fit.time is None and series.is_sorted_by_outcome(fit):
+        return SORTED
     sandwich = reported.reported_sandwich(fit)
     if isinstance(sandwich, Missing):
         return sandwich
@@ -46,8 +56,8 @@ def autocorrelation(fit: Fit) -> Verdict:
         ranked = special.ndtri(scipy.stats.rankdata(errors) / (len(errors) + 1))
         statistic = float(series.lag_one_correlations(ranked)) * np.sqrt(len(errors))
         correlation = float(series.lag_one_correlations(errors))
-        raw_errors = _by_time(fit, residuals.observed - residuals.fitted)
-        shown = pd.Series(raw_errors, labels, name=f"{residuals.outcome} less its fit")
+        raw_errors = _by_time(fit, residuals.errors)
+        shown = pd.Series(raw_errors, labels, name=residuals.errors_name)
     if statistic < -special.ndtri(LEVEL) or correlation < _LEAST_CORRELATION:
         is_weak = len(labels) < _FEWEST_FOR_POWER
         return Pass("No row resembles its neighbours more than by chance.", is_weak=is_weak)
@@ -61,8 +71,6 @@ def _why_no_series(fit: Fit) -> str | None:
         return "The rows have no order in time."
     if fit.clusters:
         return "The rows come in clusters, and no time was given."
-    if fit.time is None and series.is_sorted_by_outcome(fit):
-        return "The rows are sorted by the outcome, so they are no series."
     return None
 
 
@@ -78,8 +86,7 @@ def _finding(fit: Fit, correlation: float, shown: pd.Series, has_groups: bool) -
         consequence = reported.on_widths(fit)
         call = "the sandwich, which allows for it"
     else:
-        as_series = replace(fit, time=True)
-        consequence = reported.on_widths(as_series)
+        consequence = reported.on_widths(replace(fit, time=True), "With time=True, ")
         call = "gpo.posterior(model).sandwich(time=True)"
     text = (
         f"Rows resemble their neighbours: the residuals have a correlation of {correlation:.2f} at "

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from gposterior._core.display import number, roughly
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
@@ -48,7 +49,9 @@ def curvature(fit: Fit) -> Verdict:
         return regression.passed(residuals, f"The mean follows the data along {_names(axes)}.")
     # A predictor says more than the fit does, and has a remedy.
     best = max(found, key=lambda x: x.gain * (0.7 if x.axis == FITTED else 1))
-    return _finding(fit, residuals, best, axes[best.axis])
+    along_predictors = [x for x in found if x.axis != FITTED]
+    remedy = _remedy(best, max(along_predictors, key=lambda x: x.gain, default=None))
+    return _finding(fit, residuals, best, axes[best.axis], remedy)
 
 
 def _names(axes: dict[str, Array]) -> str:
@@ -75,33 +78,37 @@ def _curves(fit: Fit, residuals: Residuals, name: str, axis: Array) -> list[_Cur
     return curves
 
 
-def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array) -> Finding:
+def _finding(fit: Fit, residuals: Residuals, curve: _Curve, axis: Array, remedy: Remedy) -> Finding:
     x = residuals.fitted if curve.axis == FITTED else axis
     smooth = regression.orthonormal(curve.columns)
     shown = np.unique(x, return_index=True)[1]
     shown = shown[np.unique(np.linspace(0, len(shown) - 1, _PLOTTED_POINTS).astype(int))]
+    y_label, observed, fitted = residuals.outcome, residuals.observed, residuals.fitted
+    if residuals.is_censored is not None:
+        y_label, observed, fitted = residuals.errors_name, residuals.errors, np.zeros(len(x))
     curves = {
         name: pd.Series(smooth[shown] @ (smooth.T @ y), x[shown])
-        for name, y in (("model", residuals.fitted), ("data", residuals.observed))
+        for name, y in (("model", fitted), ("data", observed))
     }
     bias = curves["data"] - curves["model"]
     worst = int(abs(bias.to_numpy()).argmax())
     side = "low" if bias.iloc[worst] > 0 else "high"
     slope = "The slopes are averages" if curve.axis == FITTED else "Its slope is an average"
+    size = f"{roughly(abs(bias.iloc[worst]))} " if residuals.is_censored is None else ""
     text = (
         f"The mean bends along {curve.axis} ({_strength(curve)}). Where that is near "
-        f"{bias.index[worst]:.3g}, the fitted {residuals.outcome} is {abs(bias.iloc[worst]):.2g} "
-        f"too {side}. {slope} over these rows, and may not hold at any one of them."
+        f"{number(bias.index[worst])}, the fitted {residuals.outcome} is {size}too {side}. {slope} "
+        "over these rows, and may not hold at any one of them."
     )
     plot = Scatter(
         title=f"{residuals.outcome} along {curve.axis}",
         description=f"The outcome along {curve.axis}, with smooth curves for it and the fit",
         x_label=curve.axis,
-        y_label=residuals.outcome,
-        points=regression.points(fit, x, residuals.observed),
+        y_label=y_label,
+        points=regression.points(fit, x, observed),
         curves=curves,
     )
-    return Finding(text, [curve.axis], plot, _remedy(curve, axis), curve.gain)
+    return Finding(text, [curve.axis], plot, remedy, curve.gain)
 
 
 def _strength(curve: _Curve) -> str:
@@ -109,13 +116,19 @@ def _strength(curve: _Curve) -> str:
         return f"a spline gains {about(curve.gain)}"
     rest = curve.test.before - curve.test.added_fit
     t = np.linalg.norm(curve.test.added_fit) / np.sqrt(rest @ rest / (len(rest) - 3))
-    return f"a square has t = {t:.2g}"
+    return f"a square has t = {roughly(t)}"
 
 
-def _remedy(curve: _Curve, axis: Array) -> Remedy:
-    if curve.axis == FITTED:
-        return Remedy(words="Try another link, a transformed outcome, or an interaction.")
-    name = quoted(curve.axis)
-    if curve.is_spline:
-        return Remedy(words=f"Add a spline in {curve.axis}.", terms=f"bs({name}, df=5)")
-    return Remedy(words=f"Add the square of {curve.axis}.", terms=f"I(center({name}) ** 2)")
+def _remedy(best: _Curve, along_predictor: _Curve | None) -> Remedy:
+    of_fit = "Consider another link, a transformed outcome, or an interaction."
+    if along_predictor is None:
+        return Remedy(words=of_fit)
+    name = along_predictor.axis
+    words, terms = f"Add the square of {name}.", f"I(center({quoted(name)}) ** 2)"
+    if along_predictor.is_spline:
+        words, terms = f"Add a spline in {name}.", f"bs({quoted(name)}, df=5)"
+    if best.axis == FITTED:
+        return Remedy(
+            words=f"{of_fit} It also bends along {name}.", terms=terms, are_words_needed=True
+        )
+    return Remedy(words=words, terms=terms)

@@ -3,14 +3,24 @@
 import numpy as np
 import scipy
 
+from gposterior._core.display import roughly
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
 from gposterior._models.remedy import Remedy
 from gposterior._report.checks import counts, regression, reported
-from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict, about
+from gposterior._report.checks.verdict import (
+    LEVEL,
+    Finding,
+    Inapplicable,
+    Pass,
+    Scatter,
+    Verdict,
+    about,
+)
 
 _LEAST_RATIO = 1.2
-"""Of two variances."""
+_NOTABLE_RATIO = 1.5
+"""Both are of two variances."""
 
 
 def dispersion(fit: Fit) -> Verdict:
@@ -29,11 +39,17 @@ def dispersion(fit: Fit) -> Verdict:
     is_under = variance < min(scipy.stats.chi2.ppf(LEVEL / 2, size) / size, 1 / _LEAST_RATIO)
     is_over = variance > max(scipy.stats.chi2.isf(LEVEL / 2, size) / size, _LEAST_RATIO)
     if not (is_under or is_over):
+        ratio = _pearson_ratio(residuals) if residuals.family in counts.PLAIN else 1
+        if ratio > _NOTABLE_RATIO:
+            text = (
+                f"The counts' variance is {roughly(ratio)} times the model's, which may be chance."
+            )
+            return Pass(text, is_notable=True)
         return regression.passed(residuals, "The counts scatter as much as the model says.")
     consequence = reported.on_widths(fit)
     text = (
         f"The counts are {'over' if is_over else 'under'}dispersed: their quantile residuals have "
-        f"{variance:.2g} times the variance that they should. {consequence.text}"
+        f"{roughly(variance)} times the variance that they should. {consequence.text}"
     )
     words = "Use a family with more scatter, such as the negative binomial"
     if is_under:
@@ -55,8 +71,8 @@ def _overdispersion(fit: Fit, residuals: Residuals) -> Finding | None:
         name, family = "beta-binomial", "beta_binomial"
     consequence = reported.on_widths(fit)
     text = (
-        f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, and the "
-        f"{name} gains {about(gain)}. {consequence.text}"
+        f"The counts are overdispersed: their variance is {roughly(ratio, 3)} times the model's, "
+        f"and the {name} gains {about(gain)}. {consequence.text}"
     )
     plot = counts.frequencies(residuals, {"model": plain.counts, name: wider.counts})
     remedy = Remedy(words=f"Use the {name}.", family=family)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gposterior._core.display import roughly
 from gposterior._fits.clusters import Clusters
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.influence import moves_of
@@ -19,6 +20,7 @@ from gposterior._report.checks import regression
 from gposterior._report.checks.reported import valid_sandwich
 from gposterior._report.checks.verdict import (
     LEVEL,
+    SORTED,
     Curves,
     Finding,
     Inapplicable,
@@ -38,7 +40,7 @@ def drift(fit: Fit) -> Verdict:
     if fit.time is False or fit.rows.why_unordered or fit.rows.counts is not None:
         return Inapplicable("The rows have no order in time.")
     if fit.time is None and is_sorted_by_outcome(fit):
-        return Inapplicable("The rows are sorted by the outcome, so they are no series.")
+        return SORTED
     moves = sandwich.moves
     if isinstance(fit.time, Clusters):
         moves = moves_of(fit, independent_units(fit)[-1]).of(sandwich.positions)
@@ -75,8 +77,8 @@ def drift(fit: Fit) -> Verdict:
     )
     text = (
         f"The estimate of {listed(names)} changes along the {units.name}: {names[0]} is about "
-        f"{step:.2g} {side} up to {units.title(turn)} than after it, so its mean is an average of "
-        "the two. Rows that are merely sorted look the same."
+        f"{roughly(step)} {side} up to {units.title(turn)} than after it, so its mean is an "
+        "average of the two. Rows that are merely sorted look the same."
     )
     remedy = Remedy(words="If their order is time, let the model change with it.")
     return Finding(text, names, plot, remedy, _gain(fit, units, turn))

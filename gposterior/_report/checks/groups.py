@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from gposterior._core.display import roughly, rounded
 from gposterior._core.types import Array
 from gposterior._fits.clusters import Clusters
 from gposterior._fits.fit import Fit, Missing
@@ -22,6 +23,9 @@ from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scat
 
 _FEWEST_FOR_EFFECTS = 6
 """Fewer levels get a coefficient each, and are too few for a sandwich."""
+_MOST_DERIVED_LEVELS = 10
+_MOST_CORRELATION = 0.3
+"""Of the groups' levels and slopes, for a remedy that takes them to be independent."""
 _MOST_TESTS = 300
 _MOST_PLOTTED = 30
 _VARIANCE_RATIOS = np.logspace(-3, 4, 57)
@@ -58,8 +62,25 @@ def _candidates(fit: Fit, residuals: Residuals) -> Iterator[tuple[str, Clusters,
     for name, column in residuals.other_columns.items():
         clusters = _as_labels(column)
         # The user has allowed for a column that was given as the clusters.
-        if clusters and not any(np.array_equal(clusters.numbers, x.numbers) for x in fit.clusters):
+        if not clusters or any(np.array_equal(clusters.numbers, x.numbers) for x in fit.clusters):
+            continue
+        if not _is_made_from_outcome(residuals, clusters):
             yield str(name), clusters, None
+
+
+def _is_made_from_outcome(residuals: Residuals, clusters: Clusters) -> bool:
+    """As "low birth weight" is from the weight, or a patient's status from the censoring."""
+    if len(clusters.labels) > _MOST_DERIVED_LEVELS:
+        return False
+    outcomes = [residuals.observed]
+    if residuals.is_censored is not None and residuals.is_censored.any():
+        outcomes.append(residuals.is_censored)
+    for outcome in outcomes:
+        ranges = pd.Series(outcome, dtype=float).groupby(clusters.numbers).agg(["min", "max"])
+        lows, highs = ranges.sort_values(["min", "max"]).to_numpy().T
+        if np.all(highs[:-1] <= lows[1:]):
+            return True
+    return False
 
 
 def _as_labels(column: pd.Series) -> Clusters | None:
@@ -118,33 +139,64 @@ def _finding(fit: Fit, residuals: Residuals, found: _Variation) -> Finding:
     is_many = len(found.clusters.labels) >= _FEWEST_FOR_EFFECTS
     estimates = _estimates(residuals, found)
     low, high = np.quantile(estimates, [0.05, 0.95] if is_many else [0, 1])
-    span = f"from {low:+.2g} to {high:+.2g}"
+    span = f"from {roughly(low)} to {roughly(high)}"
+    in_units = "" if residuals.is_censored is None else ", as quantile residuals"
     if predictor is None:
         fault = (
             f"Rows that share a value of {column} are alike, and the model ignores it: their mean "
-            f"errors run {span}."
+            f"errors run {span}{in_units}."
         )
-        words = f"Add a term for {column}."
+        words = f"Add a term for {column}, unless the outcome or a treatment is what causes it."
         terms = f"(1|{quoted(column)})" if is_many else f"C({quoted(column)})"
     else:
-        fault = f"The slope of {predictor} varies by {column}, {span} about the model's."
+        fault = f"The slope of {predictor} varies by {column}, {span} about the model's{in_units}."
         words = f"Let the slope of {predictor} vary by {column}."
         terms = f"{quoted(predictor)}:C({quoted(column)})"
         if is_many:
-            terms = f"(0 + {quoted(predictor)}|{quoted(column)})"
+            terms = f"(0 + {_about_pivot(residuals, found)}|{quoted(column)})"
 
     if is_many and len(fit.clusters) < 2 and not fit.time:
-        consequence = reported.on_widths(replace(fit, clusters=[*fit.clusters, found.clusters]))
-        fault += f" The sandwich here is by {column}."
+        clustered = replace(fit, clusters=[*fit.clusters, found.clusters])
+        consequence = reported.on_widths(clustered, f"With cluster={column!r}, ")
     else:
         consequence = reported.Consequence(f"The estimates are averages over {column}.", [])
     return Finding(
         f"{fault} {consequence.text}",
         consequence.quantities,
         _plot(residuals, found, estimates),
-        Remedy(words=words, terms=terms),
+        Remedy(words=words, terms=terms, are_words_needed=predictor is None),
         found.gain,
         precedes=() if predictor is None else ("autocorrelation",),
+    )
+
+
+def _about_pivot(residuals: Residuals, found: _Variation) -> str:
+    """The predictor, less the value at which the groups' levels are unrelated to their slopes.
+
+    Bambi takes a group's effects to be independent. About any other origin that is false, and
+    biases the coefficients that compare the groups.
+    """
+    assert found.predictor
+    numbers = found.clusters.numbers
+    x = residuals.numbers[found.predictor].to_numpy()
+    line, rates = regression.linear_predictor(residuals)
+    errors = residuals.observed - residuals.fitted
+    if residuals.is_discrete:  # On the scale of the link
+        errors = errors / (rates**2 if np.ptp(rates) else np.maximum(residuals.fitted, 1e-9))
+    rest = regression.less_fit(
+        line + errors, regression.orthonormal(regression.design_of(residuals, without=found.column))
+    )
+    rows = pd.DataFrame({"x": x, "y": rest, "xx": x * x, "xy": x * rest})
+    means = rows.groupby(numbers).mean()
+    spreads = means["xx"] - means["x"] ** 2
+    means = means[spreads > spreads.median() / 4]  # The other groups' slopes are mostly noise.
+    slopes = (means["xy"] - means["x"] * means["y"]) / spreads[means.index]
+    levels = means["y"] - slopes * means["x"]
+    if not abs(levels.corr(slopes)) > _MOST_CORRELATION:
+        return quoted(found.predictor)
+    pivot = -levels.cov(slopes) / slopes.var()
+    return (
+        f"I({quoted(found.predictor)} {'-' if pivot > 0 else '+'} {rounded(abs(pivot), x.std())})"
     )
 
 
@@ -155,7 +207,7 @@ def _estimates(residuals: Residuals, found: _Variation) -> pd.Series:
     if found.predictor is not None:
         x = _centred(residuals.numbers[found.predictor].to_numpy(), numbers, x)
     squares = np.bincount(numbers, x**2)
-    products = np.bincount(numbers, x * (residuals.observed - residuals.fitted))
+    products = np.bincount(numbers, x * residuals.errors)
     has_some = squares > 1e-9 * squares.max()
     return pd.Series(products[has_some] / squares[has_some], found.clusters.labels[has_some])
 
@@ -169,7 +221,8 @@ def _plot(residuals: Residuals, found: _Variation, estimates: pd.Series) -> Scat
         title=f"{what}, by {found.column}",
         description=f"{what} within each value of {found.column}",
         x_label=f"{found.column}{some}",
-        y_label=residuals.outcome + ("" if found.predictor is None else f" per {found.predictor}"),
+        y_label=residuals.errors_name
+        + ("" if found.predictor is None else f" per {found.predictor}"),
         points=pd.DataFrame({"x": list(map(str, shown.index)), "y": shown.to_numpy()}),
         reference=0.0,
     )

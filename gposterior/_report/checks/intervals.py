@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gposterior._core.display import roughly
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.sandwich.table import Sandwich
@@ -67,4 +68,5 @@ def _log_ratio_noise(sandwich: Sandwich) -> Array:
 def _fault(sandwich: Sandwich, j: int) -> str:
     sd, robust_sd = sandwich.sd[j], sandwich.robust_sd[j]
     side = "narrow" if robust_sd > sd else "wide"
-    return f"too {side} for {sandwich.names[j]} (sd {sd:.3g}, where the data show {robust_sd:.3g})"
+    figures = f"sd {roughly(sd, 3)}, where the data show {roughly(robust_sd, 3)}"
+    return f"too {side} for {sandwich.names[j]} ({figures})"

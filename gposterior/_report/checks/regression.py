@@ -64,19 +64,23 @@ def axes_of(residuals: Residuals, fewest_values: int, *, with_fit: bool) -> dict
     numbers = residuals.numbers.iloc[:, :_MOST_COLUMNS]
     axes = {str(name): x.to_numpy() for name, x in numbers.items() if x.nunique() >= fewest_values}
     line, _ = linear_predictor(residuals)
-    if with_fit and len(np.unique(line.round(9))) >= max(fewest_values, 2):
+    # With one factor and no more, the fit has a value of its own for each level.
+    is_saturated = len(residuals.factors) == 1 == len(residuals.predictors.columns)
+    if with_fit and not is_saturated and len(np.unique(line.round(9))) >= max(fewest_values, 2):
         likeness = [abs(scipy.stats.spearmanr(line, x)[0]) for x in axes.values()]
         if max(likeness, default=0) < _COLLINEAR:
             axes[FITTED] = line
     return axes
 
 
-def design_of(residuals: Residuals) -> Array:
+def design_of(residuals: Residuals, without: str = "") -> Array:
     """About the columns that the model has fitted, to which its residuals are orthogonal."""
     rows = len(residuals.observed)
     columns = [np.ones(rows), scipy.stats.zscore(residuals.numbers.to_numpy()[:, :_MOST_COLUMNS])]
     for name in residuals.factors:
-        if residuals.predictors[name].nunique() <= min(rows / 10, _MOST_COLUMNS):
+        if name != without and residuals.predictors[name].nunique() <= min(
+            rows / 10, _MOST_COLUMNS
+        ):
             columns.append(pd.get_dummies(residuals.predictors[name], dtype=float))
     return np.column_stack(columns)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gposterior._core.display import with_error
+from gposterior._core.display import roughly, with_error
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.influence import quantity_names
@@ -58,8 +58,11 @@ class Consequence(NamedTuple):
     quantities: list[str]
 
 
-def on_widths(fit: Fit) -> Consequence:
-    """For a fault that leaves the means alone, and makes Bayes's sds wrong."""
+def on_widths(fit: Fit, given: str = "") -> Consequence:
+    """For a fault that leaves the means alone, and makes Bayes's sds wrong.
+
+    `given` opens the sentence, where the sandwich has other arguments than that of the table.
+    """
     sandwich = valid_sandwich(fit)
     if isinstance(sandwich, Missing):
         return Consequence("What it does to the intervals is unknown, with no sandwich.", [])
@@ -67,10 +70,12 @@ def on_widths(fit: Fit) -> Consequence:
     excess = log_excess(ratios, sandwich.data_share)
     changed = most_affected(fit, sandwich, excess, excess > np.log(WIDTH_RATIO))
     if not len(changed):
-        return Consequence(f"Bayes's intervals for {listed(sandwich.names.tolist())} hold.", [])
-    factors = [f"{ratios[j]:.2g} times Bayes's for {sandwich.names[j]}" for j in changed[:1]]
-    factors += [f"{ratios[j]:.2g} for {sandwich.names[j]}" for j in changed[1:]]
-    text = f"The sandwich's sd is {listed(factors, MOST_NAMED)}."
+        return Consequence(
+            f"{given}Bayes's intervals for {listed(sandwich.names.tolist())} hold.", []
+        )
+    factors = [f"{roughly(ratios[j])} times Bayes's for {sandwich.names[j]}" for j in changed[:1]]
+    factors += [f"{roughly(ratios[j])} for {sandwich.names[j]}" for j in changed[1:]]
+    text = f"{given}{'the' if given else 'The'} sandwich's sd is {listed(factors, MOST_NAMED)}."
     if holding := np.delete(sandwich.names, changed).tolist():
         text += f" It agrees with Bayes's for {listed(holding, MOST_NAMED)}."
     return Consequence(text, sandwich.names[changed].tolist())

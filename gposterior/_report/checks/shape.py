@@ -8,6 +8,7 @@ import pandas as pd
 import scipy
 from scipy import special
 
+from gposterior._core.display import roughly
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
@@ -46,19 +47,27 @@ def shape(fit: Fit) -> Verdict:
     )
     if is_skewed and skew_gain > tail_gain:
         side = "right" if skew > 0 else "left"
-        fault = f"are skewed to the {side} (skewness {skew:.2g})"
-        words = "Use a skewed family, or transform the outcome."
+        fault = f"are skewed to the {side} (skewness {roughly(skew)})"
+        words = (
+            "Use a skewed family, such as a gamma with a log link, or transform the outcome. An "
+            "asymmetric Laplace keeps the link, but its coefficients are of the mode, not the mean."
+        )
         family = "asymmetriclaplace"
     elif kurtosis > 0:
-        fault = f"have heavy tails (excess kurtosis {kurtosis:.2g})"
+        fault = f"have heavy tails (excess kurtosis {roughly(kurtosis)})"
         words = "Use a family with heavier tails, such as Student's t."
         family = "t"
     else:
-        fault = f"have light tails, or two modes (excess kurtosis {kurtosis:.2g})"
+        fault = f"have light tails, or two modes (excess kurtosis {roughly(kurtosis)})"
         words = "Look for a missing predictor that splits the rows, or for bounds on the outcome."
         family = ""
     scale = float(np.std(residuals.observed - residuals.fitted))
-    remedy = Remedy(words=words, family=family if residuals.family == "Normal" else "", scale=scale)
+    remedy = Remedy(
+        words=words,
+        family=family if residuals.family == "Normal" else "",
+        scale=scale,
+        are_words_needed=family != "t",
+    )
 
     consequences = [x for x in (reported.robust_shifts(fit), reported.on_widths(fit)) if x]
     text = " ".join([f"The errors {fault}.", *(x.text for x in consequences)])

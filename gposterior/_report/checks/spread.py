@@ -7,6 +7,7 @@ import pandas as pd
 import scipy
 from scipy import optimize
 
+from gposterior._core.display import roughly
 from gposterior._core.types import Array
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
@@ -101,7 +102,7 @@ def _fitted_spread(fit: Fit, residuals: Residuals, axis: str, terms: str, basis:
 
 
 def _finding(fit: Fit, residuals: Residuals, found: _Spread, axis: Array | None) -> Finding:
-    errors = residuals.observed - residuals.fitted
+    errors = residuals.errors
     curves = {}
     if axis is None:
         x = residuals.predictors[found.axis].astype(str).to_numpy(object)
@@ -114,12 +115,12 @@ def _finding(fit: Fit, residuals: Residuals, found: _Spread, axis: Array | None)
         sds = np.sqrt(regression.running_mean(x, errors**2))
         curves["±2 sd"] = pd.concat([2 * sds, sds[:1] * np.nan, -2 * sds])
     consequence = reported.on_widths(fit)
-    text = f"The scatter {how}, by a factor of {found.ratio:.2g}. {consequence.text}"
+    text = f"The scatter {how}, by a factor of {roughly(found.ratio)}. {consequence.text}"
     plot = Scatter(
         title=f"Errors along {found.axis}",
-        description=f"The outcome less its fitted mean, along {found.axis}",
+        description=f"The errors of the fit, along {found.axis}",
         x_label=found.axis,
-        y_label=f"{residuals.outcome} less its fit",
+        y_label=residuals.errors_name,
         points=regression.points(fit, x, errors),
         curves=curves,
         reference=0.0,
@@ -130,6 +131,6 @@ def _finding(fit: Fit, residuals: Residuals, found: _Spread, axis: Array | None)
     remedy = Remedy(
         words=f"Let the scale depend on {found.axis}, or report the sandwich.",
         scale_terms=terms,
-        scale=float(errors.std()),
+        scale=float(np.std(residuals.observed - residuals.fitted)),
     )
     return Finding(text, consequence.quantities, plot, remedy, found.gain)

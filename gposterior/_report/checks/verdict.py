@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeAlias
 import pandas as pd
 from scipy import special
 
+from gposterior._core.display import roughly
 from gposterior._files.registry import stored
 from gposterior._fits.fit import Fit, Missing
 from gposterior._models.remedy import Remedy
 
 LEVEL = 0.005
+SORTED = Missing("The rows look sorted by the outcome. If their order is time, pass time=True.")
 
 
 @stored("curves")
@@ -105,4 +107,4 @@ def listed(items: Sequence[object], most: int = 4) -> str:
 
 def about(gain: float) -> str:
     """A gain in log-likelihood, to the two digits that an approximate one has."""
-    return f"about {float(f'{gain:.2g}'):,.0f} nats"
+    return f"about {roughly(gain)} nats"

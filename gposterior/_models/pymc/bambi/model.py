@@ -55,8 +55,8 @@ class _Restatement:
     def design(self) -> Design:
         if self._design is None:
             raise ValueError(
-                "A Bambi model's formula is lost when a result is pickled, and new rows need it. "
-                "Use save, and then gpo.load(path, model)."
+                "A Bambi model's formula is lost when a result is pickled, and new rows, effects "
+                "and columns by name need it. Use save, and then gpo.load(path, model)."
             )
         return self._design
 
