@@ -10,7 +10,7 @@ from gposterior._core.version import VERSION as __version__
 from gposterior._files.load import load
 from gposterior._forecasts.combination import Combination
 from gposterior._forecasts.combine import combine
-from gposterior._forecasts.combiner import Combiner
+from gposterior._forecasts.live.combiner import Combiner
 from gposterior._methods.regularizer import Regularizer
 from gposterior._models.problem import Problem
 from gposterior._nodes.nodes import Nodes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,22 +12,13 @@ from gposterior._forecasts import kernels
 from gposterior._forecasts.kernels import Chi2Members, EnsembleState, Played, Workspace
 from gposterior._forecasts.losses import ForecastLoss
 from gposterior._forecasts.members import PlayerMembers, scale_free
-from gposterior._forecasts.series import Grouping
+from gposterior._forecasts.schedule import Schedule
 from gposterior._methods.strategy import Method, Strategy
 
 _DISCOUNTS = (1.0, 0.99, 0.95, 0.8)
 """Of the members under forgetting="auto"."""
 _SLOTS = 4
 """The sums for each expert, and the scalars, that a member has room for. Saved files have these."""
-
-
-class Prediction(NamedTuple):
-    """What the ensemble says for one row."""
-
-    combined: float
-    weights: Array
-    issued: Array
-    """The members' forecasts."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +28,9 @@ class Ensemble:
     forgetting: float | str
 
     @classmethod
-    def of(
-        cls, method: Method | None, loss: object, level: object, forgetting: object
-    ) -> "Ensemble":
+    def of(cls, method: Method | None, loss: ForecastLoss, forgetting: object) -> "Ensemble":
         method = Strategy.of("chi2" if method is None else method).method
-        return cls(method, ForecastLoss.of(loss, level), _forgetting(forgetting))
+        return cls(method=method, loss=loss, forgetting=_forgetting(forgetting))
 
     @property
     def name(self) -> str:
@@ -75,47 +64,28 @@ class Ensemble:
             top=np.zeros(self.size + 2),
         )
 
-    def issue(self, state: EnsembleState, forecasts: Array) -> Prediction:
-        work = Workspace.of(self.size, len(forecasts))
-        weights = np.empty(len(forecasts))
-        issue = kernels.compiled_issue if self.is_compiled else kernels.issue
-        combined = issue(self.members, self.loss.code, state, work, frozen(forecasts), weights)
-        return Prediction(float(combined), weights, issued=work.forecasts)
-
-    def learned(
-        self, state: EnsembleState, forecasts: Array, issued: Array, outcome: float
-    ) -> EnsembleState:
-        """A new state. The old one is left as it was."""
-        state = EnsembleState(*(part.copy() for part in state))
-        work = Workspace.of(self.size, len(forecasts))
-        level = self.loss.level or 0.0
-        learn = kernels.compiled_learn if self.is_compiled else kernels.learn
-        learn(self.members, self.loss.code, level, state, work, frozen(forecasts), issued, outcome)
-        return state
-
-    def play(self, forecasts: Array, outcomes: Array, grouping: Grouping, delay: int) -> Played:
-        """Play every series of a table from the start."""
-        rows, experts = forecasts.shape
-        played = Played(
-            forecast=np.empty(rows),
-            weights=np.empty((rows, experts)),
-            reference=np.empty(rows),
-            slopes=np.empty(rows),
-        )
+    def play(
+        self,
+        forecasts: Array,
+        outcomes: Array,
+        levels: Array,
+        schedule: Schedule,
+        state: EnsembleState,
+        played: Played,
+    ) -> None:
+        """Take the steps of `schedule`, which change `state` and fill in `played`."""
         play = kernels.compiled_play if self.is_compiled else kernels.play
         play(
             members=self.members,
             loss=self.loss.code,
-            level=self.loss.level or 0.0,
-            state=self.start(experts),
-            work=Workspace.of(self.size, experts),
+            levels=frozen(levels),
+            state=state,
+            work=Workspace.of(self.size, forecasts.shape[1]),
             forecasts=frozen(forecasts),
             outcomes=frozen(outcomes),
-            grouping=grouping,
-            issued=np.empty((min(delay, rows), self.size)),
+            schedule=schedule,
             played=played,
         )
-        return played
 
 
 def _forgetting(value: Any) -> float | str:

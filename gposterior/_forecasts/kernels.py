@@ -3,8 +3,8 @@
 Each member weighs the experts and makes a forecast. A top step then gives each member a share, as
 if the members were experts. Once the outcome is known, both levels add up their linearised losses.
 
-`issue`, `learn` and `play` are written once. They run compiled when the members are `Chi2Members`,
-and in Python when they are `PlayerMembers`.
+`play` is written once. It runs compiled when the members are `Chi2Members`, and in Python when they
+are `PlayerMembers`.
 """
 
 import math
@@ -17,7 +17,7 @@ from numba.extending import overload, register_jitable
 from gposterior._core.types import Array
 from gposterior._core.vectors.simd import kernel
 from gposterior._forecasts.members import PlayerMembers
-from gposterior._forecasts.series import Grouping
+from gposterior._forecasts.schedule import Schedule
 from gposterior._methods.kernels.chi2 import RATE_CONSTANT, adapted_prior, add_squares, chi2_weights
 from gposterior._methods.kernels.linearised import (
     LOG,
@@ -79,10 +79,22 @@ class Played(NamedTuple):
 
     forecast: Array
     weights: Array
+    issued: Array
+    """The members' forecasts."""
     reference: Array
     """The first member's forecast, had there been no delay. NaN where a row taught nothing."""
     slopes: Array
     """ℓ′ at that forecast."""
+
+    @classmethod
+    def empty(cls, rows: int, experts: int, members: int) -> "Played":
+        return cls(
+            forecast=np.full(rows, math.nan),
+            weights=np.zeros((rows, experts)),
+            issued=np.empty((rows, members)),
+            reference=np.full(rows, math.nan),
+            slopes=np.full(rows, math.nan),
+        )
 
 
 class Workspace(NamedTuple):
@@ -262,91 +274,48 @@ def _teach(
     return first_slope
 
 
-def issue(
-    members: Members,
-    loss: int,
-    state: EnsembleState,
-    work: Workspace,
-    forecasts: Array,
-    weights: Array,
-) -> float:
-    """The combined forecast. Its weights go to `weights`, and the members' forecasts to `work`."""
-    return _issue(members, loss, state, work, forecasts, weights)[0]
-
-
-@_python_or_compiled
-def learn(
-    members: Members,
-    loss: int,
-    level: float,
-    state: EnsembleState,
-    work: Workspace,
-    forecasts: Array,
-    issued: Array,
-    outcome: float,
-) -> float:
-    """Take in a row's outcome, given the forecasts that the members `issued` for it.
-
-    Returns the slope that the first member met.
-    """
-    # A member learns from the forecast that it would make now: stale gradients oscillate.
-    count, low, high = read_forecasts(forecasts, work.values, work.awake)
-    _consult(members, loss, state, work, count, low, high)
-    return _teach(members, loss, level, state, work, low, high, issued, outcome)
-
-
 def play(
     members: Members,
     loss: int,
-    level: float,
+    levels: Array,
     state: EnsembleState,
     work: Workspace,
     forecasts: Array,
     outcomes: Array,
-    grouping: Grouping,
-    issued: Array,
+    schedule: Schedule,
     played: Played,
 ) -> None:
-    """Play each series from the start, and fill in `played`.
-
-    `issued` is a ring buffer of the members' forecasts, with as many rows as the delay.
-    """
-    order, edges = grouping
-    for s in range(len(edges) - 1):
-        state.sums[:] = 0.0
-        state.scalars[:] = 0.0
-        state.top[:] = 0.0
-        start = edges[s]
-        length = edges[s + 1] - start
-        delay = min(len(issued), length)
-        lag = delay - 1
-        # Step t issues the forecast of row t, and then learns the outcome of row t - lag.
-        for t in range(length + lag):
-            low = high = math.nan
-            if t < length:
-                row = order[start + t]
+    """Take the steps, and fill in `played`. The first sequence starts at `state`."""
+    for s in range(len(schedule.edges) - 1):
+        if s:
+            state.sums[:] = 0.0
+            state.scalars[:] = 0.0
+            state.top[:] = 0.0
+        row_in_work = -1
+        low = high = math.nan
+        for step in range(schedule.edges[s], schedule.edges[s + 1]):
+            row = schedule.rows[step]
+            issued = played.issued[row]
+            if not schedule.learns[step]:
                 played.forecast[row], low, high = _issue(
                     members, loss, state, work, forecasts[row], played.weights[row]
                 )
-                for m in range(len(work.forecasts)):
-                    issued[t % delay, m] = work.forecasts[m]
-            if t < lag:
+                scale(issued, work.forecasts, 1.0)
+                row_in_work = row
                 continue
-            row = order[start + t - lag]
-            past = issued[(t - lag) % delay]
             outcome = outcomes[row]
-            if math.isnan(outcome) or math.isnan(past[0]):
-                played.reference[row] = math.nan
-                played.slopes[row] = math.nan
+            if math.isnan(outcome) or math.isnan(issued[0]):
                 continue
-            if lag:
-                slope = learn(members, loss, level, state, work, forecasts[row], past, outcome)
-            else:  # `work` still holds this row, so the members need not be consulted again.
-                slope = _teach(members, loss, level, state, work, low, high, past, outcome)
+            if row != row_in_work:
+                # A member learns from the forecast that it would make now: stale gradients
+                # oscillate.
+                count, low, high = read_forecasts(forecasts[row], work.values, work.awake)
+                _consult(members, loss, state, work, count, low, high)
+            played.slopes[row] = _teach(
+                members, loss, levels[row], state, work, low, high, issued, outcome
+            )
             played.reference[row] = work.forecasts[0]
-            played.slopes[row] = slope
+            row_in_work = -1
 
 
-compiled_issue = kernel(issue)
-compiled_learn = kernel(learn)
 compiled_play = kernel(play)

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
@@ -30,7 +30,7 @@ class ForecastLoss(NamedTuple):
 
     name: str
     level: float | None
-    """The quantile of the pinball loss."""
+    """The quantile of the pinball loss, unless each row has its own."""
 
     @classmethod
     def of(cls, name: object, level: object) -> "ForecastLoss":
@@ -59,15 +59,16 @@ class ForecastLoss(NamedTuple):
             return f"{self.name} loss at {self.level:g}"
         return f"{self.name} loss"
 
-    def __call__(self, forecasts: Array, outcomes: Array) -> Array:
+    def __call__(self, forecasts: Array, outcomes: Array, levels: Array | None = None) -> Array:
         if self.name == "log":
             # Subtracting from 0.0 gives a perfect forecast the loss 0, and not -0.
             return 0.0 - xlogy(outcomes, forecasts) - xlog1py(1 - outcomes, -forecasts)
         error = forecasts - outcomes
         if self.name == "squared":
             return error * error
-        if self.level:
-            return np.maximum((1 - self.level) * error, -self.level * error)
+        if self.name == "pinball":
+            level: Any = self.level if levels is None else levels
+            return np.maximum((1 - level) * error, -level * error)
         if self.name == "percentage":
             return abs(error / outcomes)
         return abs(error)

@@ -14,7 +14,6 @@ from matplotlib.ticker import MaxNLocator
 
 from gposterior._core import plotting
 from gposterior._core.types import Array
-from gposterior._forecasts import scores
 from gposterior._forecasts.record import CombinationData
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b5ea7", "#a6b81e")
@@ -51,7 +50,9 @@ def plot_combination(data: CombinationData) -> Figure:
         3, figsize=(10, 7.6), sharex=True, layout="constrained", height_ratios=(1, 1.25, 0.9)
     )
     top, middle, bottom = axes
-    labels, times = _times(data)
+    labels, times = data.time_axis
+    if isinstance(labels, pd.PeriodIndex):
+        labels = labels.to_timestamp()
     step = math.ceil(len(labels) / _MOST_POINTS)
     time = _TimeAxis(x=plotting.round_axis(bottom, labels)[::step], point_of_row=times // step)
     if bottom.get_xlabel() == "round":
@@ -61,11 +62,11 @@ def plot_combination(data: CombinationData) -> Figure:
     averaged = _averaging_note(data.series, step)
 
     _draw_forecasts(top, data, time)
-    plotting.title(top, f"Forecasts{averaged}")
+    plotting.title(top, f"{_which_forecasts(data)}{averaged}")
     colours = _draw_weights(middle, data, time)
     plotting.title(middle, f"Weights{averaged}")
     _draw_savings(bottom, data, time, colours)
-    plotting.title(bottom, f"Total {data.loss} saved on the mean of the experts: higher is better")
+    plotting.title(bottom, f"Total {data.loss} saved on the experts' median: higher is better")
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=8.5)
@@ -82,30 +83,6 @@ def _averaging_note(series: int, rows_per_point: int) -> str:
     return f", as means over {' and '.join(parts)}" if parts else ""
 
 
-def _times(data: CombinationData) -> tuple[pd.Index, Array]:
-    """The labels of the time axis, and each row's place on it.
-
-    The time is the first level of the index that rises within every series. Failing that, it is
-    the row's place in its series.
-    """
-    places = np.empty(len(data.rows), int)
-    places[data.order] = np.arange(len(places)) - np.repeat(data.edges[:-1], np.diff(data.edges))
-    is_within_series = np.diff(places[data.order]) > 0
-    levels = [data.rows.get_level_values(j) for j in range(data.rows.nlevels)]
-    for level in levels:
-        if isinstance(level, pd.PeriodIndex):
-            level = level.to_timestamp()
-        elif level.inferred_type in ("date", "string"):
-            level = pd.to_datetime(level, errors="coerce", format="ISO8601", utc=True)
-        if level.dtype.kind not in "iufM" or level.hasnans:
-            continue
-        codes, labels = level.factorize(sort=True)
-        is_row_number = data.series > 1 and level.dtype.kind != "M" and level.is_unique
-        if (np.diff(codes[data.order])[is_within_series] > 0).all() and not is_row_number:
-            return labels.rename(level.name), codes
-    return pd.RangeIndex(places.max() + 1), places
-
-
 def _legend(ax: Axes, handles: Sequence[Artist], labels: list[str]) -> None:
     blanks = [" "] * len(labels)  # Matplotlib drops a label that starts with an underscore.
     legend = ax.legend(
@@ -115,16 +92,48 @@ def _legend(ax: Axes, handles: Sequence[Artist], labels: list[str]) -> None:
         text.set_text(plotting.text(label))
 
 
+def _which_forecasts(data: CombinationData) -> str:
+    has_horizons = not _are_latest(data).all()
+    return "The latest forecast of each time" if has_horizons else "Forecasts"
+
+
+def _are_latest(data: CombinationData) -> Array:
+    """Whether each row is of the last issue that forecast its time, in its series."""
+    if data.dating is None:
+        return np.ones(len(data.rows), bool)
+    issues = pd.Series(data.dating.issues)
+    latest = issues.groupby([data.dating.series, data.dating.times]).transform("max")
+    return (issues == latest).to_numpy()
+
+
 def _draw_forecasts(ax: Axes, data: CombinationData, time: _TimeAxis) -> None:
-    low = time.means(np.fmin.reduce(data.forecasts, 1))
-    high = time.means(np.fmax.reduce(data.forecasts, 1))
+    """Quantiles are drawn as the level nearest the median, with a band between the outermost."""
+    is_latest = _are_latest(data)
+
+    def means(values: Array, level: float | None = None) -> Array:
+        is_shown = is_latest if level is None else is_latest & (data.levels == level)
+        return time.means(np.where(is_shown, values, np.nan))
+
+    if data.levels is None:
+        middle = means(data.forecast)
+        low = means(np.fmin.reduce(data.sound, 1))
+        high = means(np.fmax.reduce(data.sound, 1))
+        labels = ["combined", "range of the experts"]
+    else:
+        levels = np.unique(data.levels)
+        central = levels[abs(levels - 0.5).argmin()]
+        middle = means(data.forecast, central)
+        low = means(data.forecast, levels[0])
+        high = means(data.forecast, levels[-1])
+        labels = [f"combined at {central:g}", f"combined, {levels[0]:g} to {levels[-1]:g}"]
+
     dot_size = 3 if len(time.x) < 500 else 2
     (outcomes,) = ax.plot(
-        time.x, time.means(data.outcomes), ".", color=_BLACK, markersize=dot_size, zorder=3
+        time.x, means(data.outcomes), ".", color=_BLACK, markersize=dot_size, zorder=3
     )
-    (combined,) = ax.plot(time.x, time.means(data.forecast), color=_RED, linewidth=1)
+    (combined,) = ax.plot(time.x, middle, color=_RED, linewidth=1)
     band = ax.fill_between(time.x, low, high, color=_PALE, linewidth=0)
-    _legend(ax, [outcomes, combined, band], ["outcome", "combined", "range of the experts"])
+    _legend(ax, [outcomes, combined, band], ["outcome", *labels])
 
 
 def _draw_weights(ax: Axes, data: CombinationData, time: _TimeAxis) -> dict[int, str]:
@@ -150,15 +159,13 @@ def _draw_weights(ax: Axes, data: CombinationData, time: _TimeAxis) -> dict[int,
 def _draw_savings(
     ax: Axes, data: CombinationData, time: _TimeAxis, colours: dict[int, str]
 ) -> None:
-    """The loss that the combination and the best expert have saved so far on the experts' mean."""
+    """The loss that the combination and the best expert have saved so far on the median."""
     rows = data.scored.rows
-    outcomes = data.outcomes[rows]
-    equal_weights = np.ones((len(data.scored.edges) - 1, len(data.experts)))
-    mean_forecast, _ = scores.mixed(data, equal_weights)
-    baseline = data.loss(mean_forecast, outcomes)
+    baseline = data.losses(data.median[rows, None])
 
     def gains(forecast: Array) -> Array:
-        return baseline - data.loss(forecast[rows], outcomes)
+        with np.errstate(invalid="ignore"):  # Log losses may be infinite.
+            return (baseline - data.losses(forecast[rows, None]))[:, 0]
 
     def saved_so_far(forecast: Array) -> Array:
         by_row = gains(forecast)

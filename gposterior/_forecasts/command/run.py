@@ -13,13 +13,15 @@ from gposterior._forecasts.combine import combine
 from gposterior._forecasts.command import cells, columns, order
 from gposterior._forecasts.command.options import FIGURE_FILE, FILES, FORECAST_FILE, WEIGHTS_FILE
 from gposterior._forecasts.ensemble import Ensemble
+from gposterior._forecasts.losses import ForecastLoss
 
 _MOST_ROWS_AHEAD = 10
 
 
 def run(options: argparse.Namespace) -> None:
     # Faults in the options are reported before any in the file.
-    loss = Ensemble.of(options.method, options.loss, options.level, options.forgetting).loss
+    loss = ForecastLoss.of(options.loss, options.level)
+    Ensemble.of(options.method, loss, options.forgetting)
     whole_number(options.delay, "delay")
     _check_paths(options.file, options.out)
 

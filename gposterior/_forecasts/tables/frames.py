@@ -1,7 +1,7 @@
-"""Reading what `combine` is given: forecasts, outcomes, and the series of each row."""
+"""From what a user passes to frames and arrays."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,56 +9,10 @@ import pandas as pd
 from gposterior._core import labelled
 from gposterior._core.arguments import MAX_NODE_VALUES
 from gposterior._core.types import Array
-from gposterior._forecasts.series import Grouping, require_time_order
 
 _NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _MOST_KEY_NAMES = 4
 """A longer list in `by` is taken for the rows' own series, and not for misspelt names."""
-
-
-class ForecastTable(NamedTuple):
-    values: Array
-    """Rows by experts, with NaN for a missing forecast."""
-    outcomes: Array
-    rows: pd.Index
-    experts: pd.Index
-    outcome_name: Hashable
-    grouping: Grouping
-
-    def row_name(self, t: int) -> str:
-        if labelled.has_labels(self.rows):
-            return f"row {t} ({self.rows[t]})"
-        return f"row {t}"
-
-    def expert_name(self, k: int) -> str:
-        return f"expert {self.experts.tolist()[k]!r}"
-
-
-def read(forecasts: Any, outcomes: Any, by: Any) -> ForecastTable:
-    table = _frame(forecasts)
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()].tolist()[0]
-        raise ValueError(f"Two columns of forecasts are called {twice!r}. Rename one.")
-    keys, table = _split_keys(by, table)
-    if isinstance(outcomes, str):
-        name = outcomes
-        if name not in table.columns:
-            raise ValueError(f"forecasts has no column {name!r} to take the outcomes from.")
-        outcomes = table[name]
-        table = table.drop(columns=name)
-    if 0 in table.shape:
-        raise ValueError(f"forecasts needs a row and an expert, and has the shape {table.shape}.")
-    outcomes, rows = _matched_outcomes(outcomes, table.index)
-    grouping = Grouping.of([_key_codes(key, rows) for key in keys], len(rows))
-    require_time_order(rows, grouping, [getattr(key, "name", None) for key in keys])
-    return ForecastTable(
-        values=_values(table),
-        outcomes=numbers(outcomes, "outcomes"),
-        rows=rows,
-        experts=table.columns,
-        outcome_name=outcomes.name,
-        grouping=grouping,
-    )
 
 
 def numbers(column: pd.Series, what: str, advice: str = "") -> Array:
@@ -74,17 +28,17 @@ def numbers(column: pd.Series, what: str, advice: str = "") -> Array:
     return values
 
 
-def _frame(forecasts: Any) -> pd.DataFrame:
+def as_frame(forecasts: Any) -> pd.DataFrame:
     table = labelled.native(labelled.unmasked(forecasts, "forecasts"))
     if isinstance(table, Mapping):
         return _joined(table)
     if labelled.is_list_of_rows(table):
         return pd.DataFrame([dict(row.items()) for row in table])
     if isinstance(table, labelled.PANDAS):
-        _require_size(table.size)
+        require_size(table.size)
         return pd.DataFrame(table)
     need = "forecasts must be a table, with a row for each time and a column for each expert"
-    _require_size(np.prod(getattr(table, "shape", 0), dtype=float))
+    require_size(np.prod(getattr(table, "shape", 0), dtype=float))
     try:
         values = np.asarray(table)
     except ValueError:
@@ -94,7 +48,7 @@ def _frame(forecasts: Any) -> pd.DataFrame:
     return pd.DataFrame(values, copy=False)
 
 
-def _require_size(cells: float) -> None:
+def require_size(cells: float) -> None:
     if cells > MAX_NODE_VALUES:
         raise ValueError(
             f"forecasts has {cells:,.0f} cells, past the limit of {MAX_NODE_VALUES:,}. Combine "
@@ -119,10 +73,10 @@ def _joined(columns: Mapping[Hashable, Any]) -> pd.DataFrame:
     return pd.DataFrame(plain, labels)
 
 
-def _values(table: pd.DataFrame) -> Array:
+def as_floats(table: pd.DataFrame) -> Array:
     if all(isinstance(x, np.dtype) and x.kind in "fiub" for x in set(table.dtypes)):
         return np.array(table.to_numpy(float), order="C")
-    advice = "Drop it, make it the index to label the rows, or name it in by=."
+    advice = "Drop it, make it the index to label the rows, or name it in by= or time=."
     values = np.empty(table.shape)
     for k, (name, column) in enumerate(table.items()):
         values[:, k] = numbers(column, f"Column {name!r} of forecasts", advice)
@@ -146,7 +100,7 @@ def _vector(values: Any, what: str, rows: pd.Index) -> pd.Series:
     return values.set_axis(rows)
 
 
-def _matched_outcomes(outcomes: Any, rows: pd.Index) -> tuple[pd.Series, pd.Index]:
+def matched_outcomes(outcomes: Any, rows: pd.Index) -> tuple[pd.Series, pd.Index]:
     """In the order of the rows, and the rows' labels. A row that they lack has no outcome yet."""
     given = _vector(outcomes, "outcomes", rows)
     index = given.index
@@ -171,7 +125,7 @@ def _matched_outcomes(outcomes: Any, rows: pd.Index) -> tuple[pd.Series, pd.Inde
     return given.iloc[positions], rows
 
 
-def _split_keys(by: Any, table: pd.DataFrame) -> tuple[list[Any], pd.DataFrame]:
+def split_keys(by: Any, table: pd.DataFrame) -> tuple[list[Any], pd.DataFrame]:
     """The columns that tell the series apart, and the table without those that it held."""
     if by is None:
         return [], table
@@ -183,7 +137,7 @@ def _split_keys(by: Any, table: pd.DataFrame) -> tuple[list[Any], pd.DataFrame]:
     known = {*table.columns, *table.index.names} - {None}
     are_known = all(isinstance(x, str) and x in known for x in names)
     if names and are_known and len(set(names)) == len(names):
-        keys = [_column_or_level(table, name) for name in names]
+        keys = [column_or_level(table, name) for name in names]
         return keys, table.drop(columns=[x for x in names if x in table.columns])
     if isinstance(by, str) or (0 < len(names) <= _MOST_KEY_NAMES and len(names) != len(table)):
         raise ValueError(
@@ -201,21 +155,31 @@ def _split_keys(by: Any, table: pd.DataFrame) -> tuple[list[Any], pd.DataFrame]:
     return keys, table
 
 
-def _column_or_level(table: pd.DataFrame, name: str) -> pd.Index:
+def column_or_level(table: pd.DataFrame, name: Hashable) -> pd.Index:
     if name in table.columns:
         return pd.Index(table[name])
     return table.index.get_level_values(name)
 
 
-def _key_codes(values: Any, rows: pd.Index) -> Array:
-    """An integer for each row, which is the same where the key is."""
+def key_column(values: Any, rows: pd.Index) -> pd.Index:
+    """One of the keys that `split_keys` gives, in the order of the rows."""
     if isinstance(values, pd.Index):
         values = values.to_flat_index()
     key = _vector(values, "by", rows)
     if len(key) != len(rows):
         raise ValueError(f"forecasts has {len(rows):,} rows, and by has {len(key):,} entries.")
-    positions = labelled.order(key.index, rows, "The labels of by")
-    codes = pd.factorize(key)[0][positions]
-    if codes.min() < 0:
-        raise ValueError(f"by is missing in row {codes.argmin()}. Every row needs a series.")
-    return codes
+    key = key.iloc[labelled.order(key.index, rows, "The labels of by")]
+    if key.hasnans:
+        raise ValueError(f"by is missing in row {key.isna().argmax()}. Every row needs a series.")
+    return pd.Index(key, tupleize_cols=False)
+
+
+def labels_of(columns: list[pd.Index], rows: Array) -> pd.Index:
+    """These rows of the columns, as one index."""
+    parts = [column[rows] for column in columns]
+    return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+
+
+def require_rows_and_experts(shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        raise ValueError(f"forecasts needs a row and an expert, and has the shape {shape}.")

@@ -4,7 +4,7 @@ D(q) is the divergence of the comparator's weights from equal ones, η the last 
 round's mixability gap.
 
 The bound follows from the definition of δ for any rate that never rises, whatever was played. So
-it is taken over all the experts of a series, asleep or not, at the rate that they would give.
+it is taken over all the experts of a sequence, asleep or not, at the rate that they give.
 """
 
 import math
@@ -16,6 +16,7 @@ from gposterior._core.types import Array, frozen
 from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.kernels import Played
 from gposterior._forecasts.members import fresh_player, scale_free
+from gposterior._forecasts.screening import awake
 from gposterior._forecasts.series import Grouping
 from gposterior._methods.ftrl import Ftrl
 from gposterior._methods.kernels.chi2 import chi2_gaps
@@ -23,7 +24,7 @@ from gposterior._methods.strategy import Strategy
 
 
 class ScoredRows(NamedTuple):
-    """The rows that have a forecast and an outcome, series by series. No series is empty."""
+    """The rows that have a forecast and an outcome, sequence by sequence. None is empty."""
 
     rows: Array
     edges: Array
@@ -34,19 +35,29 @@ class ScoredRows(NamedTuple):
         scored_before = np.append(0, np.cumsum(is_scored))
         return cls(grouping.order[is_scored], np.unique(scored_before[grouping.edges]))
 
-    def by_series(self) -> list[Array]:
+    def joined(self, series_of_row: Array) -> "ScoredRows":
+        """The same rows, series by series. The sequences of a series stand together."""
+        series = series_of_row[self.rows[self.edges[:-1]]]
+        starts = self.edges[:-1][np.diff(series, prepend=-1) != 0]
+        return ScoredRows(self.rows, np.append(starts, len(self.rows)))
+
+    def codes(self) -> Array:
+        """For each of the rows, the number of its group."""
+        return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
+
+    def split(self) -> list[Array]:
         return np.split(self.rows, self.edges[1:-1]) if len(self.rows) else []
 
     def totals(self, values: Array) -> Array:
-        """Each series' sum of values that are in the order of `rows`."""
+        """Each group's sum of values that are in the order of `rows`."""
         return np.add.reduceat(values, self.edges[:-1], dtype=float)
 
 
 class Guarantee(TypedDict):
-    """The terms of the bound, by series. It is a dict because it is saved as one."""
+    """The terms of the bound, by sequence. It is a dict because it is saved as one."""
 
     seen: Array
-    """Series by experts: whether the expert has a forecast in some scored row."""
+    """Sequences by experts: whether the expert is awake in some scored row."""
     gap: Array
     """Σ δ."""
     inverse_rate: Array
@@ -66,9 +77,10 @@ def why_unbounded(ensemble: Ensemble) -> str | None:
 
 
 def guarantee(
-    ensemble: Ensemble, forecasts: Array, played: Played, scored: ScoredRows
+    ensemble: Ensemble, forecasts: Array, wild: Array, played: Played, scored: ScoredRows
 ) -> Guarantee:
     """Where no bound is proved, its terms are NaN."""
+    forecasts = awake(forecasts, wild)
     seen = np.logical_or.reduceat(~np.isnan(forecasts)[scored.rows], scored.edges[:-1])
     gap, inverse_rate, divergence = np.full((3, len(seen)), math.nan)
     if why_unbounded(ensemble):
@@ -80,7 +92,7 @@ def guarantee(
             frozen(forecasts), *scored, seen, frozen(played.reference), frozen(played.slopes)
         )
     else:
-        for s, rows in enumerate(scored.by_series()):
+        for s, rows in enumerate(scored.split()):
             errors = forecasts[np.ix_(rows, seen[s])] - played.reference[rows, None]
             losses = np.nan_to_num(errors * played.slopes[rows, None])
             gap[s], inverse_rate[s] = _adaptive_gap(strategy, losses)

@@ -1,54 +1,58 @@
-"""The labels that a `Combiner` has met, and the forecasts that still wait for an outcome."""
+"""The labels that a `Combiner` has met, in a mapping that is cheap to copy with one more."""
 
 import datetime as dt
 import decimal
 import json
 import re
 import uuid
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gposterior._core.types import Array
-from gposterior._forecasts.series import ISO_DATE
+from gposterior._forecasts.tables.times import ISO_DATE
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
-class Waiting(NamedTuple):
-    """A prediction whose outcome has not come."""
-
-    forecasts: Array
-    """Of the experts that were known at the time."""
-    issued: Array
-    """The members' forecasts."""
-    combined: float
-
-
-class Ledger(NamedTuple):
-    """A mapping that is never changed. A label's entry is None once its outcome is learned.
+@dataclass(frozen=True)
+class Ledger(Generic[Key, Value]):
+    """A mapping that is never changed.
 
     Adding to a copy of one dict would take time in proportion to the past. These are merged only
     when they are of like size, as the digits of a counter carry, which takes logarithmic time.
     """
 
-    parts: tuple[dict[str, Waiting | None], ...] = ()
+    parts: tuple[dict[Key, Value], ...] = ()
 
-    def has(self, key: str) -> bool:
+    def has(self, key: Key) -> bool:
         return any(key in part for part in self.parts)
 
-    def waiting(self, key: str) -> Waiting | None:
+    def get(self, key: Key) -> Value | None:
         return next((part[key] for part in reversed(self.parts) if key in part), None)
 
-    def with_entry(self, key: str, entry: Waiting | None) -> "Ledger":
+    def with_entry(self, key: Key, entry: Value) -> "Ledger[Key, Value]":
         parts = list(self.parts)
         last = {key: entry}
         while parts and len(parts[-1]) <= 2 * len(last):
             last = parts.pop() | last
         return Ledger((*parts, last))
 
-    def merged(self) -> dict[str, Waiting | None]:
+    def merged(self) -> dict[Key, Value]:
         return {key: entry for part in self.parts for key, entry in part.items()}
+
+    def latest(self, count: int) -> dict[Key, Value]:
+        """Up to so many of the entries that came last."""
+        entries: dict[Key, Value] = {}
+        for part in reversed(self.parts):
+            for key in reversed(part):
+                if len(entries) == count:
+                    return entries
+                entries.setdefault(key, part[key])
+        return entries
 
 
 def key_of(label: Any) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from gposterior._core import labelled
 from gposterior._core.arguments import MAX_NODES, whole_number
 from gposterior._core.types import Array
-from gposterior._forecasts.table import numbers
+from gposterior._forecasts.tables.frames import numbers
 
 
 def read_experts(experts: Any) -> pd.Index:

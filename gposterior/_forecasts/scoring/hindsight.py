@@ -9,8 +9,8 @@ import numpy as np
 
 from gposterior._core.process import one_blas_thread
 from gposterior._core.types import Array
-from gposterior._forecasts.bound import ScoredRows
 from gposterior._forecasts.losses import ForecastLoss
+from gposterior._forecasts.scoring.bound import ScoredRows
 
 _LARGEST_PROGRAM = 500_000
 """Cells. Past this, the smoothed loss is minimised much sooner than the linear program."""
@@ -21,21 +21,25 @@ _WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)
 _SEARCH_OPTIONS = {"maxiter": 500, "ftol": 1e-12, "gtol": 1e-9}
 
 
-def best_convex(loss: ForecastLoss, forecasts: Array, outcomes: Array, scored: ScoredRows) -> Array:
+def best_convex(
+    loss: ForecastLoss, forecasts: Array, outcomes: Array, levels: Array | None, scored: ScoredRows
+) -> Array:
     """The weights, series by experts."""
     weights = np.zeros((len(scored.edges) - 1, forecasts.shape[1]))
+    if levels is None:
+        levels = np.full(len(outcomes), loss.level or 0.5)
     with one_blas_thread():
-        for s, rows in enumerate(scored.by_series()):
+        for s, rows in enumerate(scored.split()):
             table = forecasts[rows]
             seen = ~np.isnan(table).all(axis=0)
             if not seen.all():
                 table = table[:, seen]
-            unnormalised = _best(loss, table, outcomes[rows])
+            unnormalised = _best(loss, table, outcomes[rows], levels[rows])
             weights[s, seen] = unnormalised / unnormalised.sum()
     return weights
 
 
-def _best(loss: ForecastLoss, forecasts: Array, outcomes: Array) -> Array:
+def _best(loss: ForecastLoss, forecasts: Array, outcomes: Array, levels: Array) -> Array:
     """A multiple of the best weights for one series."""
     errors = forecasts - outcomes[:, None]
     if loss.name == "percentage":
@@ -46,14 +50,14 @@ def _best(loss: ForecastLoss, forecasts: Array, outcomes: Array) -> Array:
         return np.ones(errors.shape[1])
     errors /= sizes[sizes > 0].min()  # The solvers' tolerances are absolute.
     if loss.name == "log":
-        return _search(loss, forecasts, outcomes, awake)
+        return _search(loss, forecasts, outcomes, levels, awake)
     if awake.all() and loss.name == "squared":
         return _least_squares(errors)
     if awake.all() and errors.size <= _LARGEST_PROGRAM:
-        weights = _linear_program(errors, loss.level or 0.5)
+        weights = _linear_program(errors, levels)
         if weights is not None:
             return weights
-    return _search(loss, errors, outcomes, awake)
+    return _search(loss, errors, outcomes, levels, awake)
 
 
 def _least_squares(errors: Array) -> Array:
@@ -66,7 +70,7 @@ def _least_squares(errors: Array) -> Array:
     return nnls(system, np.eye(1, len(system))[0], maxiter=100 * experts)[0]
 
 
-def _linear_program(errors: Array, level: float) -> Array | None:
+def _linear_program(errors: Array, levels: Array) -> Array | None:
     """The dual has one constraint for each expert, whose multipliers are the weights."""
     from scipy.optimize import linprog
 
@@ -75,7 +79,7 @@ def _linear_program(errors: Array, level: float) -> Array | None:
         np.append(np.zeros(rows), -1.0),
         A_ub=np.column_stack([-errors.T, np.ones(experts)]),
         b_ub=np.zeros(experts),
-        bounds=[(-level, 1 - level)] * rows + [(None, None)],
+        bounds=np.column_stack([np.append(-levels, -np.inf), np.append(1 - levels, np.inf)]),
     )
     if not solution.success:
         return None
@@ -83,7 +87,7 @@ def _linear_program(errors: Array, level: float) -> Array | None:
 
 
 def _smooth_loss(
-    loss: ForecastLoss, x: Array, outcomes: Array, width: float
+    loss: ForecastLoss, x: Array, outcomes: Array, levels: Array, width: float
 ) -> tuple[Array, Array]:
     """The losses at errors x, and their slopes. A kink is rounded off over `width`.
 
@@ -93,12 +97,13 @@ def _smooth_loss(
         return loss(x, outcomes), (x - outcomes) / (x * (1 - x))
     if loss.name == "squared":
         return x * x, 2 * x
-    level = loss.level or 0.5
     smooth_abs = np.sqrt(x * x + width * width)
-    return smooth_abs / 2 + (0.5 - level) * x, x / (2 * smooth_abs) + 0.5 - level
+    return smooth_abs / 2 + (0.5 - levels) * x, x / (2 * smooth_abs) + 0.5 - levels
 
 
-def _search(loss: ForecastLoss, values: Array, outcomes: Array, awake: Array) -> Array:
+def _search(
+    loss: ForecastLoss, values: Array, outcomes: Array, levels: Array, awake: Array
+) -> Array:
     """L-BFGS on the experts' errors, or under the log loss on their probabilities."""
     from scipy.optimize import minimize
 
@@ -118,7 +123,7 @@ def _search(loss: ForecastLoss, values: Array, outcomes: Array, awake: Array) ->
         x = values @ weights / weight_awake
         if loss.name == "log":
             x = np.clip(x, 1e-300, 1 - 1e-16)
-        losses, slopes = _smooth_loss(loss, x, outcomes, width)
+        losses, slopes = _smooth_loss(loss, x, outcomes, levels, width)
         slopes /= weight_awake * len(x)
         through_normaliser = slopes @ x if present is None else (slopes * x) @ present
         gradient = (slopes @ values - through_normaliser) * units

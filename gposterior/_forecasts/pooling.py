@@ -1,0 +1,143 @@
+"""Learning across series: a weighted median, and how far to move from it.
+
+One series gives few outcomes to learn from, and an expert that is good in most series is likely
+good in the next. So each expert gets a mass from its record in all of them, which makes a weighted
+median. That is blended with each sequence's own ensemble, in the share that has done best so far.
+
+Outcomes come in *batches*: those of one series that become known at one tick. Losses are compared
+only within a series, so no series counts for more because of its units.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import kernel
+from gposterior._forecasts.medians import median_weights, middle
+from gposterior._forecasts.schedule import Clock
+
+_DISCOUNT = 0.98
+"""For each batch of a series."""
+_POWER = 3
+"""An expert's mass is the median's loss over its own, to this power."""
+_PRIOR_BATCHES = 10.0
+"""Every expert starts with so many batches in which it did as well as the median."""
+_LARGEST_RATIO = 100.0
+"""Of two losses in one series. Where the median is nearly exact, a ratio could be anything."""
+_SHARES = np.linspace(0, 1, 5)
+"""Of the ensemble in the blend."""
+_HANDICAP = 0.5
+"""After n batches the ensemble must beat the weighted median by this over √n, in log loss."""
+
+RowLoss = Callable[[Array], Array]
+"""From a forecast for each row to its loss, which is NaN if either is missing."""
+
+
+class _Batches(NamedTuple):
+    rows: Array
+    """Those with an outcome, in an order that does not depend on the table's."""
+    batch_of_row: Array
+    ticks: Array
+    is_first: Array
+    """Of its series."""
+    last_tick: int
+
+    @classmethod
+    def of(cls, rows: Array, series: Array, clock: Clock) -> "_Batches":
+        last_tick = int(clock.known.max())
+        keys = series[rows] * (last_tick + 1) + clock.known[rows]
+        distinct, batch_of_row = np.unique(keys, return_inverse=True)
+        batch_series, ticks = np.divmod(distinct, last_tick + 1)
+        return cls(
+            rows=rows,
+            batch_of_row=batch_of_row,
+            ticks=ticks,
+            is_first=np.diff(batch_series, prepend=-1) > 0,
+            last_tick=last_tick,
+        )
+
+    def running_totals(self, by_row: Array) -> Array:
+        """After each batch, its series' discounted total. NaN counts as 0."""
+        values = by_row[self.rows]
+        totals = np.bincount(self.batch_of_row, np.where(np.isnan(values), 0.0, values))
+        return _discounted(totals, self.is_first)
+
+    def running_counts(self) -> Array:
+        return _discounted(np.ones(len(self.ticks)), self.is_first)
+
+    def over_series(self, by_batch: Array) -> Array:
+        """At each tick, the sum over the series of the value of their latest batch."""
+        changes = by_batch - np.where(self.is_first, 0.0, np.roll(by_batch, 1))
+        return np.bincount(self.ticks, changes, self.last_tick + 1).cumsum()
+
+
+@kernel
+def _discounted(values: Array, is_first: Array) -> Array:
+    totals = values.copy()
+    for j in range(1, len(totals)):
+        if not is_first[j]:
+            totals[j] += _DISCOUNT * totals[j - 1]
+    return totals
+
+
+def pooled_weights(
+    forecasts: Array, own_weights: Array, loss: RowLoss, series: Array, clock: Clock, order: Array
+) -> Array:
+    """The weights of the blend. `order` has all the rows, in the order in which to add them up."""
+    median_losses = loss(middle(forecasts).median)
+    batches = _Batches.of(order[~np.isnan(median_losses[order])], series, clock)
+    if not len(batches.rows):
+        return median_weights(forecasts, np.ones((1, forecasts.shape[1])), np.zeros_like(series))
+
+    masses = _masses(forecasts, median_losses, loss, batches)
+    weights = median_weights(forecasts, masses, clock.issued)
+    shares = _ensemble_shares(
+        weighted_mean(forecasts, weights), weighted_mean(forecasts, own_weights), loss, batches
+    )[clock.issued, None]
+    return (1 - shares) * weights + shares * own_weights
+
+
+def weighted_mean(forecasts: Array, weights: Array) -> Array:
+    """NaN in a row with no forecast. Rounding does not take it outside the forecasts."""
+    means = np.nansum(weights * forecasts, axis=1)
+    return np.clip(means, np.fmin.reduce(forecasts, 1), np.fmax.reduce(forecasts, 1))
+
+
+def _ratio(losses: Array, baseline: Array, otherwise: float) -> Array:
+    """`otherwise` where the baseline has lost nothing, so that the series has no scale."""
+    capped = np.minimum(losses, _LARGEST_RATIO * baseline)
+    return np.divide(capped, baseline, out=np.full(len(losses), otherwise), where=baseline > 0)
+
+
+def _masses(forecasts: Array, median_losses: Array, loss: RowLoss, batches: _Batches) -> Array:
+    """Ticks by experts. An expert is compared with the median on the rows that it forecast."""
+    scale = batches.running_totals(median_losses)
+    counts = batches.running_counts()
+
+    def pooled(losses: Array) -> Array:
+        in_batches = counts * _ratio(batches.running_totals(losses), scale, otherwise=0.0)
+        return _PRIOR_BATCHES + batches.over_series(in_batches)
+
+    masses = np.empty((batches.last_tick + 1, forecasts.shape[1]))
+    for k, expert in enumerate(forecasts.T):
+        on_same_rows = np.where(np.isnan(expert), 0.0, median_losses)
+        masses[:, k] = (pooled(on_same_rows) / pooled(loss(expert))) ** _POWER
+    return masses
+
+
+def _ensemble_shares(median: Array, ensemble: Array, loss: RowLoss, batches: _Batches) -> Array:
+    """At each tick, the share whose blend has the least mean log loss over the series."""
+    baseline = batches.running_totals(loss(median))
+    series = np.maximum(batches.over_series(np.ones(len(baseline))), 1)
+    counts = np.maximum(batches.over_series(batches.running_counts()), 1)
+    criteria = []
+    for share in _SHARES:
+        totals = batches.running_totals(loss(median + share * (ensemble - median)))
+        ratios = np.maximum(_ratio(totals, baseline, otherwise=1.0), 1 / _LARGEST_RATIO)
+        # Where the weighted median is exact, a blend that is not has lost by any ratio.
+        ratios[(baseline == 0) & (totals > 0)] = _LARGEST_RATIO
+        mean_log = batches.over_series(np.log(ratios)) / series
+        criteria.append(mean_log + share * _HANDICAP / np.sqrt(counts))
+    return _SHARES[np.argmin(criteria, axis=0)]

@@ -1,0 +1,94 @@
+"""Deciding how a table is to be read, and reading it."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+
+from gposterior._forecasts.tables import dated, frames, layout, plain, times
+from gposterior._forecasts.tables.layout import Roles
+from gposterior._forecasts.tables.table import ForecastTable
+
+_POINT_TYPES = ("mean", "median")
+
+
+def read(forecasts: Any, outcomes: Any, given: Roles, delay: int) -> ForecastTable:
+    table = frames.as_frame(forecasts)
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()].tolist()[0]
+        raise ValueError(f"Two columns of forecasts are called {twice!r}. Rename one.")
+    if isinstance(outcomes, str) and outcomes not in table.columns:
+        raise ValueError(f"forecasts has no column {outcomes!r} to take the outcomes from.")
+    frames.require_rows_and_experts(table.shape)
+
+    names = [*table.columns, *(name for name in table.index.names if name is not None)]
+    layout.require_names(given, names)
+    known = layout.layout_of(names, given)
+    roles = layout.completed(given, known, names) if known else given
+    layout.require_complete(roles)
+    _require_dates_named(table, roles)
+    if roles.time is None:
+        return plain.read(table, outcomes, roles, delay)
+
+    keys, table = frames.split_keys(roles.by, table)
+    rows = dated.Rows.of(table, keys, outcomes, roles)
+    reading: list[str] = []
+    if known is layout.HUBVERSE and layout.OUTPUT_TYPE in table.columns:
+        rows, roles, reading = _one_output_type(rows, roles)
+    if known:
+        reading.insert(0, f"Read as {known.name}: {_as_arguments(rows.keys, roles)}.")
+    result = dated.read(rows, roles, delay, is_strict=bool(known and known.is_strict))
+    return result._replace(reading=(*reading, *result.reading))
+
+
+def _require_dates_named(table: pd.DataFrame, roles: Roles) -> None:
+    """Two columns of dates are likely an issue and a time, and the order would look ahead."""
+    if roles.issued is not None:
+        return
+    levels = [table.index.get_level_values(j) for j in range(table.index.nlevels)]
+    may_be_dates = [dtype.kind not in "fiub" for dtype in table.dtypes]
+    columns = [pd.Index(column) for _, column in table.loc[:, may_be_dates].items()]
+    distinct: list[pd.Index] = []
+    for column in filter(times.are_dates, [*columns, *levels]):
+        if not any(column.equals(other) for other in distinct):
+            distinct.append(column)
+
+    names = [column.name for column in distinct]
+    by = roles.by if isinstance(roles.by, list | tuple) else [getattr(roles.by, "name", roles.by)]
+    named: list[Hashable] = [x for x in (roles.time, *by) if isinstance(x, str)]
+    is_settled = roles.time is not None and all(name in named for name in names)
+    if len(names) > 1 and not is_settled:
+        shown = layout.listed([name or "the index" for name in names])
+        raise ValueError(
+            f"forecasts has dates in {shown}, so it is not clear what was known when. Name the "
+            "date that is forecast in time=, and the date on which the forecast was made in "
+            "issued=. Drop any other."
+        )
+
+
+def _one_output_type(rows: dated.Rows, roles: Roles) -> tuple[dated.Rows, Roles, list[str]]:
+    """A hub's quantiles, or else its one kind of point forecast."""
+    column = rows.table[layout.OUTPUT_TYPE]
+    types = sorted(column.unique().tolist(), key=str)
+    if "quantile" not in types:
+        if len(types) > 1 or types[0] not in _POINT_TYPES:
+            raise ValueError(
+                f"{layout.OUTPUT_TYPE!r} has {layout.listed(types)}. Keep the rows of one of "
+                "'quantile', 'mean' and 'median'."
+            )
+        if roles.level == layout.HUBVERSE.level:
+            rows = rows._replace(table=rows.table.drop(columns=roles.level))
+            roles = roles._replace(level=None)
+    is_kept = column.isin(["quantile"] if "quantile" in types else types).to_numpy()
+    rows = rows._replace(table=rows.table.drop(columns=layout.OUTPUT_TYPE))
+    if is_kept.all():
+        return rows, roles, []
+    others = layout.listed([name for name in types if name != "quantile"])
+    note = f"Only the quantiles are combined, and not the {(~is_kept).sum():,} rows of {others}."
+    return rows.only(is_kept), roles, [note]
+
+
+def _as_arguments(keys: list[pd.Index], roles: Roles) -> str:
+    by = [key.name for key in keys] or None
+    shown = roles._replace(by=by, expert=roles.expert if roles.is_long else None)
+    return ", ".join(f"{role}={name!r}" for role, name in shown._asdict().items() if name)
