@@ -219,6 +219,25 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "Check that they are forecasts, in the outcomes' units, and NaN where missing. Or leave "
         "them out.",
     ),
+    "wild_forecast": (
+        "The forecasts of {names} are wild in {rows}, such as {value:.6g} against {centre:.6g} in "
+        "{row}. {fate}",
+        "Check them for typing errors and other units, and give NaN for a missing forecast.",
+    ),
+    "other_units": (
+        "The forecasts of {name!r} are about {times:.3g} times the outcomes.",
+        "Convert them to the outcomes' units, or leave them out.",
+    ),
+    "no_first_horizon": (
+        "No forecast is for its own {issued!r} or earlier, so the table may lack its first "
+        "horizon. Outcomes were taken to be known at the first issue after their date.",
+        "Pass the table with all its horizons, or raise delay if the outcomes came later.",
+    ),
+    "unmatched_series": (
+        "The table of outcomes has none for {count:,} of the series, such as ({example}), so "
+        "they are neither learned from nor scored.",
+        "Check that the two tables spell the series and the times alike.",
+    ),
     "similar_expert": (
         "{name!r} joins as a new expert, while {known!r} has no forecast.",
         "If they are the same, spell the name as before.",
