@@ -1,5 +1,7 @@
 """From format 2, which lacked some keys and had other names for a Bambi model's rows."""
 
+import hashlib
+import json
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,41 @@ def migrated(kind: str, content: Any, encoding: Encoding) -> Any:
         return _nodes(content)
     if kind == "Learner":
         return _learner(content, encoding)
+    if kind == "Combination":
+        return _combination(content, encoding)
+    if kind == "Combiner":
+        return _combiner(content, encoding)
     return _records(content)
+
+
+def _combination(fields: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
+    absent = dict.fromkeys(["levels", "series_labels", "dating"])
+    wild = encoding.encode(np.empty(0, int))
+    return absent | {"is_pooled": False, "reading": [], "wild": wild} | fields
+
+
+def _combiner(fields: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
+    """It kept no past rows, so its state becomes the start from which later ones are played."""
+    arrays = ("sums", "scalars", "top", "forecasts", "issued", "combined")
+    old = {name: encoding.decode(fields[name]) for name in arrays}
+    rows, experts = old["forecasts"].shape
+    state = {name: old[name] for name in ("sums", "scalars", "top")}
+    state |= {
+        "running": np.zeros(3),
+        "reach": np.zeros(experts),
+        "was_wild": np.zeros(experts, bool),
+    }
+    entries = {name: old[name] for name in ("forecasts", "issued", "combined")}
+    entries |= {name: np.full(rows, np.nan) for name in ("outcome", "centre", "scale")}
+    entries |= {name: np.full(rows, -1) for name in ("predicted_at", "learned_at")}
+    entries |= {"wild": np.zeros((rows, experts), bool), "was_warned": np.zeros(rows, bool)}
+
+    # Every job that opens this file must get the same version, and no other file's.
+    content = json.dumps(fields).encode() + b"".join(x.tobytes() for x in old.values())
+    versions = np.frombuffer(hashlib.blake2b(content, digest_size=8).digest(), "<i8")
+    new = {"start": state, "state": state, "entries": entries, "versions": versions}
+    kept = {name: fields[name] for name in ("method", "functions", "loss", "forgetting", "experts")}
+    return kept | encoding.encode(new) | {"labels": fields["waiting"], "fixed": fields["learned"]}
 
 
 def _nodes(fields: dict[str, Any]) -> dict[str, Any]:
