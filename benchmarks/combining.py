@@ -1,4 +1,4 @@
-"""`combine` against ML-Poly, the default of opera: accuracy, invariance and speed.
+"""`combine` against ML-Poly, the default of opera: accuracy, wild values, invariance and speed.
 
     python -m benchmarks.combining [FOLDER]
 
@@ -7,9 +7,13 @@ FOLDER holds French electricity loads and forecasts of them, as docs/combining.m
 Yannig Goude (copyright EDF R&D; the loads are RTE's). Without it, those cases are left out.
 """
 
+import itertools
 import sys
 import time
+import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -129,16 +133,83 @@ def combined(x, y, options):
     return gpo.combine(x, y, loss="pinball" if "level" in options else "squared", **options)
 
 
+def unscreened(x, y, options):
+    """The ensemble alone, with no forecast put to sleep."""
+    with mock.patch("gposterior._forecasts.playing.screen"):
+        return combined(x, y, options)
+
+
 def accuracy(cases):
-    measure.header("case", "mean of the experts", "ML-Poly", "`combine`", "ratio")
+    names = "case", "mean of the experts", "ML-Poly", "`combine`", "ratio"
+    measure.header(*names, "over no screening")
     ratios = []
     for name, x, y, options in cases:
-        level, ours = options.get("level"), combined(x, y, options).forecast
-        forecasts = np.nanmean(x, axis=1), ml_poly(x, y, **options), ours.to_numpy()
-        scores = [score(forecast, y, level) for forecast in forecasts]
-        ratios.append(scores[2] / scores[1])
-        measure.row(name, *(f"{x:#.4g}".rstrip(".") for x in scores), f"{ratios[-1]:.3f}")
-    measure.row("geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.3f}")
+        ours, alone = (f(x, y, options).forecast.to_numpy() for f in (combined, unscreened))
+        forecasts = np.nanmean(x, axis=1), ml_poly(x, y, **options), ours, alone
+        scores = [score(forecast, y, options.get("level")) for forecast in forecasts]
+        ratios.append([scores[2] / scores[1], scores[2] / scores[3]])
+        losses = (f"{x:#.4g}".rstrip(".") for x in scores[:3])
+        measure.row(name, *losses, *(f"{x:.3f}" for x in ratios[-1]))
+    means = np.exp(np.log(ratios).mean(axis=0))
+    measure.row("geometric mean", "", "", "", *(f"{x:.3f}" for x in means))
+
+
+def with_other_units(x, y, options, factor):
+    """For a copy of each of three experts: the ratio of losses, and whether it warned."""
+    clean = score(combined(x, y, options).forecast, y, options.get("level"))
+    for k in range(3):
+        spoiled = np.column_stack([x, factor * x[:, k]])
+        result, has_warned = measure.warned(partial(combined, spoiled, y, options))
+        yield score(result.forecast, y, options.get("level")) / clean, has_warned
+
+
+def with_wild_cell(x, y, options, factor):
+    """For each of ten rows with three forecasts: the same on the other rows, and its range."""
+    rng = np.random.default_rng(0)
+    clean = combined(x, y, options).forecast
+    rows = np.flatnonzero((~np.isnan(x)).sum(axis=1) >= 3)
+    for t in [*rows[:4], *rng.choice(rows, 6)]:
+        k = rng.choice(np.flatnonzero(~np.isnan(x[t])))
+        spoiled = x.copy()
+        spoiled[t, k] *= factor
+        result, has_warned = measure.warned(partial(combined, spoiled, y, options))
+        others = [
+            score(f.drop(t), np.delete(y, t), options.get("level"))
+            for f in (result.forecast, clean)
+        ]
+        sound = np.delete(x[t], k)
+        is_in_range = np.nanmin(sound) <= result.forecast[t] <= np.nanmax(sound)
+        yield others[0] / others[1], has_warned, is_in_range
+
+
+def wild_values(groups):
+    names = "cases", "fault", "largest rise of the loss", "warned of"
+    measure.header(*names, "its row stays in range")
+    for group, cases in groups.items():
+        for fault, trial in (("an expert", with_other_units), ("a cell", with_wild_cell)):
+            for factor in (1000, 10, 0.001):
+                trials = [found for _, *case in cases for found in trial(*case, factor)]
+                if not trials:
+                    continue
+                ratios, *flags = np.array(trials).T
+                counts = [f"{x.sum():.0f} of {len(x)}" for x in flags] + [""]
+                measure.row(group, f"{fault} × {factor}", f"{ratios.max() - 1:.1%}", *counts[:2])
+
+
+def lone_shift():
+    """The rows until the combination has gone, for good, four fifths of the way."""
+    measure.header("experts", "shift, in sds", "most rows to follow it, in 20 runs")
+    for experts, shift in itertools.product((3, 10), (20, 1000)):
+        waits = []
+        for seed in range(20):
+            rng = np.random.default_rng(seed)
+            x = rng.normal(100, 1, (300, experts))
+            y = rng.normal(100, 1, 300)
+            x[200:, 0] += shift
+            y[200:] += shift
+            is_behind = gpo.combine(x, y).forecast[200:].to_numpy() < 100 + 0.8 * shift
+            waits.append(np.flatnonzero(is_behind).max() + 1)
+        measure.row(experts, shift, max(waits))
 
 
 def invariance(cases):
@@ -194,9 +265,12 @@ def speed():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", gpo.ReliabilityWarning)
     measure.describe_machine()
     standard = list(standard_cases(Path(sys.argv[1]) if sys.argv[1:] else None))
     accuracy(standard)
     accuracy(further_cases())
+    wild_values({"loads": standard[:-2], "the others": [*standard[-2:], *further_cases()]})
+    lone_shift()
     invariance([*standard, *further_cases()])
     speed()

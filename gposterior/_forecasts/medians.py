@@ -15,7 +15,7 @@ _SD_PER_MAD = 1.4826
 class Middle(NamedTuple):
     """For each row."""
 
-    count: Array
+    counts: Array
     median: Array
     sd: Array
     """The median absolute deviation, scaled to be the sd of a normal sample."""
@@ -39,7 +39,7 @@ def middle(forecasts: Array) -> Middle:
     for block in _blocks(forecasts):
         median[block] = _median(forecasts[block], count[block])
         deviation[block] = _median(abs(forecasts[block] - median[block, None]), count[block])
-    return Middle(count=count, median=median, sd=_SD_PER_MAD * deviation)
+    return Middle(counts=count, median=median, sd=_SD_PER_MAD * deviation)
 
 
 def median_weights(forecasts: Array, masses: Array, row_masses: Array) -> Array:

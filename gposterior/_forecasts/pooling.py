@@ -30,6 +30,8 @@ _SHARES = np.linspace(0, 1, 5)
 """Of the ensemble in the blend."""
 _HANDICAP = 0.5
 """After n batches the ensemble must beat the weighted median by this over √n, in log loss."""
+_OWN_PART = 0.25
+"""Of a series' own record in the choice of its share. One series may shift alone."""
 
 RowLoss = Callable[[Array], Array]
 """From a forecast for each row to its loss, which is NaN if either is missing."""
@@ -39,6 +41,7 @@ class _Batches(NamedTuple):
     rows: Array
     """Those with an outcome, in an order that does not depend on the table's."""
     batch_of_row: Array
+    series: Array
     ticks: Array
     is_first: Array
     """Of its series."""
@@ -53,6 +56,7 @@ class _Batches(NamedTuple):
         return cls(
             rows=rows,
             batch_of_row=batch_of_row,
+            series=batch_series,
             ticks=ticks,
             is_first=np.diff(batch_series, prepend=-1) > 0,
             last_tick=last_tick,
@@ -71,6 +75,12 @@ class _Batches(NamedTuple):
         """At each tick, the sum over the series of the value of their latest batch."""
         changes = by_batch - np.where(self.is_first, 0.0, np.roll(by_batch, 1))
         return np.bincount(self.ticks, changes, self.last_tick + 1).cumsum()
+
+    def latest(self, series: Array, ticks: Array) -> Array:
+        """The last batch of each of these series that is known at its tick, or -1."""
+        span = self.last_tick + 1
+        last = np.searchsorted(self.series * span + self.ticks, series * span + ticks, "right") - 1
+        return np.where(self.series[last] == series, last, -1)
 
 
 @kernel
@@ -93,9 +103,10 @@ def pooled_weights(
 
     masses = _masses(forecasts, median_losses, loss, batches)
     weights = median_weights(forecasts, masses, clock.issued)
-    shares = _ensemble_shares(
+    log_ratios = _log_ratios(
         weighted_mean(forecasts, weights), weighted_mean(forecasts, own_weights), loss, batches
-    )[clock.issued, None]
+    )
+    shares = _ensemble_shares(log_ratios, batches, series, clock.issued)[:, None]
     return (1 - shares) * weights + shares * own_weights
 
 
@@ -127,17 +138,30 @@ def _masses(forecasts: Array, median_losses: Array, loss: RowLoss, batches: _Bat
     return masses
 
 
-def _ensemble_shares(median: Array, ensemble: Array, loss: RowLoss, batches: _Batches) -> Array:
-    """At each tick, the share whose blend has the least mean log loss over the series."""
+def _log_ratios(median: Array, ensemble: Array, loss: RowLoss, batches: _Batches) -> list[Array]:
+    """For each share and batch, the log of the blend's loss so far over the weighted median's."""
     baseline = batches.running_totals(loss(median))
-    series = np.maximum(batches.over_series(np.ones(len(baseline))), 1)
-    counts = np.maximum(batches.over_series(batches.running_counts()), 1)
-    criteria = []
+    log_ratios = []
     for share in _SHARES:
         totals = batches.running_totals(loss(median + share * (ensemble - median)))
         ratios = np.maximum(_ratio(totals, baseline, otherwise=1.0), 1 / _LARGEST_RATIO)
         # Where the weighted median is exact, a blend that is not has lost by any ratio.
         ratios[(baseline == 0) & (totals > 0)] = _LARGEST_RATIO
-        mean_log = batches.over_series(np.log(ratios)) / series
-        criteria.append(mean_log + share * _HANDICAP / np.sqrt(counts))
+        log_ratios.append(np.log(ratios))
+    return log_ratios
+
+
+def _ensemble_shares(
+    log_ratios: list[Array], batches: _Batches, series: Array, ticks: Array
+) -> Array:
+    """For each row, the share that has done best over all the series, and a little in its own."""
+    known_series = np.maximum(batches.over_series(np.ones(len(batches.ticks))), 1)
+    known_batches = np.maximum(batches.over_series(batches.running_counts()), 1)
+    latest = batches.latest(series, ticks)
+    criteria = []
+    for share, by_batch in zip(_SHARES, log_ratios, strict=True):
+        pooled = batches.over_series(by_batch) / known_series
+        handicap = share * _HANDICAP / np.sqrt(known_batches)
+        own = np.where(latest >= 0, by_batch[latest], 0.0)
+        criteria.append((1 - _OWN_PART) * pooled[ticks] + _OWN_PART * own + handicap[ticks])
     return _SHARES[np.argmin(criteria, axis=0)]

@@ -100,7 +100,7 @@ def _wild_forecasts(table: ForecastTable, screened: Screened) -> list[Diagnostic
 def _other_units(table: ForecastTable, screened: Screened) -> list[Diagnostic]:
     """Experts that are a multiple or a fraction of the outcomes where the others come near."""
     is_near = abs(screened.centre - table.outcomes) < abs(table.outcomes) / 2
-    rows = np.flatnonzero(is_near & (screened.count > 1))
+    rows = np.flatnonzero(is_near & (screened.counts > 1))
     if len(rows) < max(_FEWEST_FOR_UNITS, np.isfinite(table.outcomes).sum() / 4):
         return []
     rows = rows[:: len(rows) // _UNITS_SAMPLE + 1]

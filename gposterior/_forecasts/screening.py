@@ -3,8 +3,6 @@
 A forecast is wild if it lies many *scales* from the median of its row. The scale is the recent mean
 of the rows' robust sd or of the median's error, whichever was larger. An expert that was far from
 the median and proved right may go as far again, and further.
-
-The state changes only when an outcome is learned, so the rows of one issue are judged alike.
 """
 
 import math
@@ -18,16 +16,16 @@ from gposterior._forecasts.medians import Middle, middle
 from gposterior._forecasts.schedule import Schedule
 
 _FIRST_LIMIT = 30.0
-"""In scales, before any outcome is known. The scale is then the row's sd, which may be tiny."""
+"""In scales, for a first row of three. The scale is then its own sd, which may be tiny."""
 LIMIT = 10.0
-"""What the limit falls to as outcomes come in."""
+"""What the limit falls to with more experts and outcomes."""
 _NEAR = 3.0
 """Within so many of its own row's sds, no forecast is wild. An expert that was wild must come
 within so many scales, or one in other units would wake whenever the series is near 0."""
 _DISCOUNT = 0.9
 _REACH = 3.0
 """An expert may go this many times as far from the median as it has gone and been right."""
-_SMALL_RATIO = 0.02
+_SMALL_RATIO = 0.2
 """To the median. Below it, distance is measured on the log scale."""
 CLEAR_OF_ZERO = 3.0
 """In scales. Ratios to a median that is nearer to 0 mean nothing."""
@@ -36,14 +34,14 @@ _MARGIN = 1 + 1e-9
 _RESOLUTION = 1e-12
 """Relative to the median, anything less is rounding."""
 
-_SCALE_SUM, _ROWS, _LAST_OUTCOME = range(3)
+_SCALE_SUM, _ROWS, _LAST_OUTCOME, _LARGEST_SD = range(4)
 
 
 class ScreenState(NamedTuple):
     """The names of the fields are keys of a saved Combiner."""
 
     running: Array
-    """The discounted sums of the scales and of the rows, and the last outcome."""
+    """The discounted sums of scales and of rows, the last outcome, and the largest early sd."""
     reach: Array
     """For each expert, the greatest distance from the median at which it has beaten it."""
     was_wild: Array
@@ -51,7 +49,7 @@ class ScreenState(NamedTuple):
 
     @classmethod
     def start(cls, experts: int) -> "ScreenState":
-        return cls(running=np.zeros(3), reach=np.zeros(experts), was_wild=np.zeros(experts, bool))
+        return cls(running=np.zeros(4), reach=np.zeros(experts), was_wild=np.zeros(experts, bool))
 
     def widened(self, experts: int) -> "ScreenState":
         added = (0, experts - len(self.reach))
@@ -63,7 +61,7 @@ class Screened(NamedTuple):
 
     wild: Array
     """Rows by experts, as they were judged when they were forecast."""
-    count: Array
+    counts: Array
     """Of the row's forecasts."""
     centre: Array
     """This and the scale are revised once the outcome is known, for the sake of warnings."""
@@ -73,7 +71,7 @@ class Screened(NamedTuple):
     def empty(cls, rows: int, experts: int) -> "Screened":
         return cls(
             wild=np.zeros((rows, experts), bool),
-            count=np.zeros(rows, int),
+            counts=np.zeros(rows, int),
             centre=np.full(rows, math.nan),
             scale=np.full(rows, math.nan),
         )
@@ -128,21 +126,26 @@ def _judge(row: int, forecasts: Array, rows: Middle, state: ScreenState, out: Sc
     known_rows = state.running[_ROWS]
     centre = rows.median[row]
     sd = rows.sd[row]
-    scale = sd
-    is_alone = rows.count[row] == 1
+    is_alone = rows.counts[row] == 1
     if known_rows:
         scale = state.running[_SCALE_SUM] / known_rows
         # Fewer than three forecasts have no majority, so the last outcome has a vote.
         if is_alone:
             centre = state.running[_LAST_OUTCOME]
-        elif rows.count[row] == 2:
+        elif rows.counts[row] == 2:
             centre, sd = _nearer_of_two(forecasts, state.running[_LAST_OUTCOME])
+    else:
+        # Unlike a mean, the largest sd treats equal rows of one time alike.
+        if rows.counts[row] > 2:
+            state.running[_LARGEST_SD] = max(state.running[_LARGEST_SD], sd)
+        scale = max(sd, state.running[_LARGEST_SD] / _NEAR)
     scale = max(scale, _RESOLUTION * abs(centre))
-    out.count[row] = rows.count[row]
+    out.counts[row] = rows.counts[row]
     out.centre[row] = centre
     out.scale[row] = max(scale, sd)
 
-    limit = LIMIT + (_FIRST_LIMIT - LIMIT) / (1 + known_rows)
+    freedom = max(rows.counts[row] - 2, 1) + known_rows
+    limit = LIMIT + (_FIRST_LIMIT - LIMIT) / freedom
     limit_after_wild = _NEAR
     if is_alone:
         limit = math.inf
@@ -158,12 +161,12 @@ def _learn(
     row: int, forecasts: Array, outcome: float, rows: Middle, state: ScreenState, out: Screened
 ) -> None:
     state.running[_LAST_OUTCOME] = outcome
-    if rows.count[row] == 1:
+    if rows.counts[row] == 1:
         out.centre[row] = outcome
         return
     centre = rows.median[row]
     sd = rows.sd[row]
-    if rows.count[row] == 2:
+    if rows.counts[row] == 2:
         centre, sd = _nearer_of_two(forecasts, outcome)
     error = abs(centre - outcome)
     state.running[_SCALE_SUM] = _DISCOUNT * state.running[_SCALE_SUM] + max(sd, error)
@@ -203,5 +206,5 @@ def _screen(
             row = schedule.rows[step]
             if not schedule.learns[step]:
                 _judge(row, forecasts[row], rows, state, out)
-            elif rows.count[row] and not math.isnan(outcomes[row]):
+            elif rows.counts[row] and not math.isnan(outcomes[row]):
                 _learn(row, forecasts[row], outcomes[row], rows, state, out)

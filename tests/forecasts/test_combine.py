@@ -300,8 +300,10 @@ def test_the_table_against_a_search_of_the_simplex(loss, missing):
     table = result.table
     assert best * 0.997 < table.loc["best convex", "loss"] < best * 1.0002
     assert table.loc["mean", "loss"] == pytest.approx(values(np.nanmean(x, axis=1), y).mean())
-    np.testing.assert_allclose(table["loss"].iloc[3:], np.nanmean(values(x, y[:, None]), axis=0))
-    assert result.regret("best") == pytest.approx(table["regret"].iloc[3:].max())
+    np.testing.assert_allclose(
+        table["loss"].loc[[0, 1, 2]], np.nanmean(values(x, y[:, None]), axis=0)
+    )
+    assert result.regret("best") == pytest.approx(table["regret"].iloc[4:].max())
     assert result.regret("convex") == pytest.approx(table.loc["best convex", "regret"])
 
 
@@ -424,7 +426,8 @@ def test_a_trend_or_a_perfect_expert_is_no_cause_for_alarm():
 
 def test_experts_may_have_the_names_of_the_tables_own_rows():
     result, plain = gpo.combine(X.rename(columns={"a": "mean"}), Y), gpo.combine(X, Y)
-    assert result.table.index[:4].tolist() == ["combined", "(mean)", "best convex", "mean"]
+    assert result.table.index[:4].tolist() == ["combined", "(mean)", "best convex", "median"]
+    assert result.table.loc["mean", "loss"] == plain.table.loc["a", "loss"]
     assert result.regret("mean") == plain.regret("a") == plain.regret({"a": 1})
     assert result.regret("(mean)") == plain.regret("mean")
     with pytest.raises(ValueError, match="Did you mean 'mean'"):
@@ -466,14 +469,16 @@ def test_a_combination_of_version_2_opens():
     pd.testing.assert_frame_equal(loaded.table, fresh.table, rtol=1e-4)
 
 
-def test_columns_that_are_no_forecasts_warn_only_if_they_do_harm():
+def test_columns_that_are_no_forecasts_are_outvoted_or_else_their_harm_is_measured():
     rng = np.random.default_rng(0)
     y = 5000 + 800 * np.sin(np.arange(120) / 2)
     table = pd.DataFrame(y[:, None] + rng.normal(0, [100, 200, 400], (120, 3)), columns=[*"abc"])
     stray = {"error": y - table["a"], "heat": rng.normal(15, 5, 120)}
-    clean = gpo.combine(table, y).forecast
+    with pytest.warns(gpo.ReliabilityWarning, match="of 'heat', 'error' are wild"):
+        gpo.combine(table.assign(**stray), y)
+    clean = gpo.combine(table[["a"]], y).forecast
     with pytest.warns(gpo.ReliabilityWarning, match="'error', 'heat' are far") as caught:
-        spoiled = gpo.combine(table.assign(**stray), y).forecast
-    ratio = ((spoiled - y)[10:] ** 2).sum() / ((clean - y)[10:] ** 2).sum()
+        spoiled = gpo.combine(table[["a"]].assign(**stray), y).forecast
+    ratio = ((spoiled - y) ** 2).sum() / ((clean - y) ** 2).sum()
     assert f"{ratio:.1f} times" in str(caught[0].message)
     gpo.combine(table.assign(noisy=y + rng.normal(0, 1500, 120), level=5000.0), y)

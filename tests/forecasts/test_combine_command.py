@@ -169,7 +169,7 @@ def test_labels_are_never_taken_for_experts(text, options, command):
         (CLEAN.replace("load", "demand"), "It has date, demand, a, b"),
         (CLEAN.replace("a,b", "a,a"), "Two columns are called 'a'"),
         (TABLE[["load"]].to_csv(), "no column of forecasts"),
-        (CLEAN.replace("a,b", "é,b").encode("cp1252"), "--encoding"),
+        (b"\x81\x00" + CLEAN.encode(), "--encoding"),
         ("", "holds no table"),
     ],
     ids=lambda x: x if x and len(x) < 45 else "",

@@ -83,10 +83,11 @@ def test_a_label_counts_once_however_it_is_spelled(first, second, tmp_path):
     combiner.update(1, second)
     combiner.save(tmp_path / "state")
     combiner = gpo.load(tmp_path / "state")
-    with pytest.raises(ValueError, match="already been learned"):
-        combiner.update(1, first)
-    with pytest.raises(ValueError, match="already been predicted"):
-        combiner.predict([1, 2], first)
+    weights = combiner.weights
+    combiner.update(1, first)
+    assert combiner.predict([1, 2], first) == 1.5
+    assert combiner.weights.equals(weights)
+    assert "learned=1, waiting=0" in repr(combiner)
 
 
 def test_outcomes_may_come_out_of_order_or_never():
@@ -172,16 +173,13 @@ def test_calls_from_threads_all_count_and_a_label_only_once():
     combiner = gpo.Combiner(2)
 
     def day(t):
-        try:
-            combiner.predict([1.0, 3.0], t // 2)
-        except ValueError:
-            return 0
+        combiner.predict([1.0, 3.0], t // 2)
         combiner.update(1.4, t // 2)
-        return 1
 
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(day, range(600))) == 300
+        list(pool.map(day, range(600)))
     assert "learned=300, waiting=0" in repr(combiner)
+    assert combiner.__getstate__()["_data"].state.ensemble.rounds == 300
 
 
 def test_the_outcome_that_joins_as_an_expert_is_noticed():

@@ -1,6 +1,8 @@
 """The table in a CSV file, as text, with each row under its line number."""
 
+import csv
 import io
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,46 +45,50 @@ def listed(columns: list[str]) -> str:
     return text
 
 
-def read(path: Path, outcome: str, encoding: str) -> tuple[pd.DataFrame, str]:
-    """The cells under the header that names `outcome`, and the separator."""
-    try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
-    except UnicodeError:
+class Wanted(NamedTuple):
+    """The header is known by having one of these names, which this option gave."""
+
+    option: str
+    names: list[str]
+
+
+def read(text: str, wanted: Wanted, path: Path) -> tuple[pd.DataFrame, str]:
+    """The cells under the header, and the separator."""
+    lines = _lines(text)
+    header = _header(lines, wanted)
+    if header is None:
+        raise ValueError(f"{path} holds no table with commas, semicolons, tabs or bars.")
+    if not header.has(wanted):
         raise ValueError(
-            f"{path} is not text in {encoding}. Save it as CSV in UTF-8, or name its encoding, as "
-            "in --encoding cp1252 or --encoding utf-16."
-        ) from None
-    except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is not an encoding.") from None
-    lines = text.split("\n")
-    header = _header(lines[:_TITLE_LINES], outcome, path)
+            f"{wanted.option} {wanted.names[0]!r} is not a column of {path}. It has "
+            f"{listed(header.names)}."
+        )
     try:
         grid = _grid(lines[header.top :], header.separator)
-    except pd.errors.ParserError as error:
+    except csv.Error as error:
         raise ValueError(f"{path} has a quotation mark out of place: {error}.") from None
-    lines_per_row = pd.Series(1, grid.index)
-    if '"' in text:  # A quoted cell may span lines.
-        lines_per_row += sum(x.str.count("\n").fillna(0).astype(int) for _, x in grid.items())
-    lines_above = header.top + lines_per_row.cumsum() - lines_per_row
-    grid.index = lines_above + 1
-    return _under_header(grid, outcome), header.separator
+    return _under_header(grid.set_axis(grid.index + header.top), wanted), header.separator
+
+
+def has_header(text: str, wanted: Wanted) -> bool:
+    header = _header(_lines(text), wanted)
+    return header is not None and header.has(wanted)
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
 
 
 def _grid(lines: list[str], separator: str) -> pd.DataFrame:
-    """A cell that its row lacks is missing, and an empty one is ""."""
-    width = 1 + max(line.count(separator) for line in lines)
-    grid = pd.read_csv(
-        io.StringIO("\n".join(lines) + "\n"),
-        sep=separator,
-        names=range(2 * width),  # With room for a row that spans lines
-        dtype=object,
-        engine="python",
-        index_col=False,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    return grid.dropna(axis=1, how="all")
+    """By the line on which each row starts. A cell that its row lacks is missing."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows = []
+    starts = [1]
+    for row in reader:
+        rows.append([cell.strip() for cell in row])
+        starts.append(reader.line_num + 1)  # A quoted cell may span lines.
+    columns = itertools.zip_longest(*rows)
+    return pd.DataFrame(dict(enumerate(columns)), starts[:-1], dtype=object)
 
 
 class _Header(NamedTuple):
@@ -91,21 +97,17 @@ class _Header(NamedTuple):
     separator: str
     names: list[str]
 
-    def has(self, name: str) -> bool:
-        return folded(name) in map(folded, self.names)
+    def has(self, wanted: Wanted) -> bool:
+        return not set(map(folded, wanted.names)).isdisjoint(map(folded, self.names))
 
 
-def _header(lines: list[str], outcome: str, path: Path) -> _Header:
-    """The first of the widest lines that name the outcome, since a title may name it too."""
+def _header(lines: list[str], wanted: Wanted) -> _Header | None:
+    """The first of the widest lines that have a wanted name, since a title may have it too."""
+    lines = lines[:_TITLE_LINES]
     candidates = [header for top in range(len(lines)) for header in _headers_at(lines, top)]
-    if not candidates:
-        raise ValueError(f"{path} holds no table with commas, semicolons, tabs or bars.")
-    header = max(candidates, key=lambda x: (x.has(outcome), len(x.names), -x.top, x.separator))
-    if not header.has(outcome):
-        raise ValueError(
-            f"--outcome {outcome!r} is not a column of {path}. It has {listed(header.names)}."
-        )
-    return header
+    return max(
+        candidates, key=lambda x: (x.has(wanted), len(x.names), -x.top, x.separator), default=None
+    )
 
 
 def _headers_at(lines: list[str], top: int) -> list[_Header]:
@@ -116,9 +118,9 @@ def _headers_at(lines: list[str], top: int) -> list[_Header]:
             continue
         try:
             cells = _grid(_lines_of_row(lines, top), separator).iloc[0].dropna()
-        except (pd.errors.ParserError, IndexError):
+        except csv.Error:
             continue
-        headers.append(_Header(top, separator, names=[x.strip() for x in cells if x.strip()]))
+        headers.append(_Header(top, separator, names=[x for x in cells if x]))
     return headers
 
 
@@ -131,10 +133,10 @@ def _lines_of_row(lines: list[str], top: int) -> list[str]:
     return [lines[top]]
 
 
-def _under_header(grid: pd.DataFrame, outcome: str) -> pd.DataFrame:
+def _under_header(grid: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
     """The rows of data, with the first row of the grid as their column names."""
     lengths = grid.notna().sum(axis=1)
-    grid = grid.fillna("").map(str.strip).astype(object)
+    grid = grid.where(grid.notna(), "")
     names = [" ".join(x.split()) for x in grid.iloc[0]]
     width = max(j for j, name in enumerate(names) if name) + 1
     is_blank = (grid == "").all(axis=1)
@@ -143,7 +145,7 @@ def _under_header(grid: pd.DataFrame, outcome: str) -> pd.DataFrame:
     if grid.empty:
         raise ValueError("The file has no rows under its header.")
     is_filled = grid != ""
-    _require_lengths(is_filled, lengths.loc[grid.index], names[:width], outcome)
+    _require_lengths(is_filled, lengths.loc[grid.index], names[:width], wanted)
 
     in_use = [j for j in range(width) if names[j] or is_filled.iloc[:, j].any()]
     # Only the first may have no name, as when pandas or R writes an index.
@@ -157,7 +159,7 @@ def _under_header(grid: pd.DataFrame, outcome: str) -> pd.DataFrame:
 
 
 def _require_lengths(
-    is_filled: pd.DataFrame, lengths: pd.Series, names: list[str], outcome: str
+    is_filled: pd.DataFrame, lengths: pd.Series, names: list[str], wanted: Wanted
 ) -> None:
     """Refuse a row whose cells may have slipped into other columns."""
     width = len(names)
@@ -168,7 +170,8 @@ def _require_lengths(
             "comma in it needs quotation marks, or semicolons between the cells."
         )
     # A row may stop before a last outcome that is not yet known, and a lone cell may be a footer.
-    needed = width - 1 if folded(names[-1]) == folded(outcome) else width
+    ends_in_outcome = wanted.option == "--outcome" and folded(names[-1]) == folded(wanted.names[0])
+    needed = width - 1 if ends_in_outcome else width
     is_short = (lengths < needed) & (is_filled.sum(axis=1) > 1)
     if is_short.any():
         raise ValueError(

@@ -9,7 +9,8 @@ import pandas as pd
 
 from gposterior._core.types import Array
 from gposterior._forecasts.command import counters, dates, numbers
-from gposterior._forecasts.command.cells import column_named, columns_named, folded, listed
+from gposterior._forecasts.command.cells import folded, listed
+from gposterior._forecasts.command.roles import Named
 
 _EVENTS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.I)
@@ -33,45 +34,23 @@ class Columns(NamedTuple):
     notes: list[str]
 
 
-class _Named(NamedTuple):
-    """The columns that the options name, as the file spells them."""
-
-    outcome: str
-    by: list[str]
-    time: list[str]
-    experts: list[str]
-
-    @classmethod
-    def of(cls, options: Namespace, header: list[str]) -> "_Named":
-        named = cls(
-            outcome=column_named(options.outcome, header, "--outcome"),
-            by=columns_named(options.by, header, "--by"),
-            time=columns_named(options.time, header, "--time"),
-            experts=columns_named(options.experts, header, "--experts"),
-        )
-        names = [named.outcome, *named.by, *named.time, *named.experts]
-        if len(set(names)) < len(names):
-            raise ValueError(f"The options name column {max(names, key=names.count)!r} twice.")
-        return named
-
-    def must_be_numbers(self, name: str) -> bool:
-        return name == self.outcome or name in self.experts
-
-
-def read(table: pd.DataFrame, separator: str, options: Namespace) -> Columns:
+def read(table: pd.DataFrame, separator: str, named: Named, options: Namespace) -> Columns:
     header = table.columns.tolist()
-    named = _Named.of(options, header)
-    table, notes = _without_footer(table)
+    table = table.copy()
     table[named.outcome] = table[named.outcome].map(lambda x: _EVENTS.get(x.lower(), x))
     series = _series(table[named.by])
+    if named.expert:
+        _require_one_spelling(table[named.expert], "expert")
 
-    # Each column but those of --by holds dates, numbers or other text.
-    unkeyed = table.drop(columns=named.by)
+    # Each column but those of --by and --expert holds dates, numbers or other text.
+    unkeyed = table.drop(columns=named.keys)
     dated = {
         name: dates.read(cells, options.dates)
         for name, cells in unkeyed.items()
         if not named.must_be_numbers(name) and dates.are_dates(cells)
     }
+    if named.issued is None:
+        _require_one_date(dated)
     numeric = _numeric_columns(unkeyed.drop(columns=list(dated)), named)
     mark = numbers.decimal_mark(list(numeric.values()), separator, options.decimal)
     values = pd.DataFrame({name: x.values(mark) for name, x in numeric.items()}, table.index)
@@ -81,15 +60,14 @@ def read(table: pd.DataFrame, separator: str, options: Namespace) -> Columns:
     experts, counter_names = _experts_and_counters(values, named, dated, series, unkeyed.columns[0])
     if not experts:
         raise ValueError(f"The file has no column of forecasts beside {named.outcome!r}.")
-    if not named.experts:
+    if not named.forecasts:
         has_time = bool(dated or counter_names)
         counters.require_forecasts(values[experts], outcomes, series, has_time)
 
     label_names = [x for x in header if x in counter_names or x not in values]
     labels, times = _labels_and_times(table[label_names], values[counter_names], dated, named)
     used = {*labels, *experts, named.outcome}
-    if unused := [x for x in header if x not in used]:
-        notes.insert(0, f"Not used: {listed(unused)}.")
+    unused = [x for x in header if x not in used]
     return Columns(
         forecasts=values[experts],
         outcomes=outcomes,
@@ -97,11 +75,11 @@ def read(table: pd.DataFrame, separator: str, options: Namespace) -> Columns:
         by=named.by,
         series=series,
         times=times,
-        notes=notes,
+        notes=[f"Not used: {listed(unused)}."] if unused else [],
     )
 
 
-def _without_footer(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def without_footer(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Lines of prose under the table are left out. A row of totals would pass for data."""
     notes: list[str] = []
     while len(table) > 1 and (table.iloc[-1, 1:] == "").all():
@@ -114,41 +92,57 @@ def _without_footer(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     for name, cell in table.iloc[-1].items():
         if _SUMMARY.fullmatch(cell) and (table[name] == cell).sum() == 1:
             raise ValueError(f"Line {table.index[-1]} is a summary, {cell!r}. Remove it.")
-    return table.copy(), notes
+    return table, notes
 
 
 def _series(keys: pd.DataFrame) -> Array:
     """The number of each row's series."""
     if keys.columns.empty:
         return np.zeros(len(keys), int)
-    for name, cells in keys.items():
-        if (cells == "").any():
-            raise ValueError(f"Line {(cells == '').idxmax()} has no series in column {name!r}.")
-        spellings = cells.drop_duplicates()
-        is_respelling = spellings.map(folded).duplicated()
-        if is_respelling.any():
-            line = is_respelling.idxmax()
-            first = next(x for x in spellings if folded(x) == folded(cells[line]))
-            raise ValueError(
-                f"{cells[line]!r} in line {line} may or may not be the series {first!r}. Spell "
-                "them alike, or more differently."
-            )
+    for _, cells in keys.items():
+        _require_one_spelling(cells, "series")
     return keys.groupby(keys.columns.tolist(), sort=False).ngroup().to_numpy()
 
 
-def _numeric_columns(table: pd.DataFrame, named: _Named) -> dict[str, numbers.NumberColumn]:
+def _require_one_spelling(cells: pd.Series, noun: str) -> None:
+    if (cells == "").any():
+        raise ValueError(f"Line {(cells == '').idxmax()} has no {noun} in column {cells.name!r}.")
+    spellings = cells.drop_duplicates()
+    is_respelling = spellings.map(folded).duplicated()
+    if is_respelling.any():
+        line = is_respelling.idxmax()
+        first = next(x for x in spellings if folded(x) == folded(cells[line]))
+        raise ValueError(
+            f"{cells[line]!r} in line {line} may or may not be the {noun} {first!r}. Spell them "
+            "alike, or more differently."
+        )
+
+
+def _require_one_date(dated: dict[str, dates.Dates]) -> None:
+    """Two columns of dates are likely an issue and a time, and the order would look ahead."""
+    finest = max(dated.values(), key=lambda x: (x.are_days, x.times.nunique()), default=None)
+    if finest is None or all(dates.agree(finest, other) for other in dated.values()):
+        return
+    raise ValueError(
+        f"The file has dates in {listed(list(dated))}, so it is not clear what was known when. "
+        "Name the date that is forecast in --time, and the date on which the forecast was made in "
+        "--issued. Remove any other."
+    )
+
+
+def _numeric_columns(table: pd.DataFrame, named: Named) -> dict[str, numbers.NumberColumn]:
     """Those with no text. One with text is refused if it is, or may be, meant as numbers."""
     numeric = {}
     for name, cells in table.items():
         column = numbers.NumberColumn.of(cells)
-        may_be_expert = not named.experts and name not in named.time
+        may_be_expert = not named.forecasts and name not in named.ordered
         if column.text.empty:
             numeric[name] = column
         elif named.must_be_numbers(name):
-            raise _not_a_number(column)
+            raise not_a_number(column)
         elif may_be_expert and _is_faulty_expert(column):
             advice = " If the column is no forecast, name the others in --experts."
-            raise _not_a_number(column, advice)
+            raise not_a_number(column, advice)
     return numeric
 
 
@@ -158,7 +152,7 @@ def _is_faulty_expert(column: numbers.NumberColumn) -> bool:
     return column.has_numbers or (has_units and not counters.is_time_name(column.cells.name))
 
 
-def _not_a_number(column: numbers.NumberColumn, advice: str = "") -> ValueError:
+def not_a_number(column: numbers.NumberColumn, advice: str = "") -> ValueError:
     text = column.text
     return ValueError(
         f"{text.iloc[0]!r} in line {text.index[0]}, column {text.name!r}, is not a number. "
@@ -168,7 +162,7 @@ def _not_a_number(column: numbers.NumberColumn, advice: str = "") -> ValueError:
 
 def _experts_and_counters(
     values: pd.DataFrame,
-    named: _Named,
+    named: Named,
     dated: dict[str, dates.Dates],
     series: Array,
     first_column: str,
@@ -177,14 +171,14 @@ def _experts_and_counters(
 
     def is_plainly_counter(name: str) -> bool:
         repeats_year = any(values[name].eq(x.times.dt.year).all() for x in dated.values())
-        return name in named.time or repeats_year or counters.is_named_counter(values[name])
+        return name in named.ordered or repeats_year or counters.is_named_counter(values[name])
 
     candidates = [x for x in values if not named.must_be_numbers(x)]
     counter_names = [x for x in candidates if is_plainly_counter(x)]
     candidates = [x for x in candidates if x not in counter_names]
     suspects = [x for x in candidates if counters.runs_like_counter(values[x].to_numpy(), series)]
-    if named.experts:
-        return named.experts, counter_names + suspects
+    if named.forecasts:
+        return named.forecasts, counter_names + suspects
 
     outcomes = values[named.outcome]
     for name in suspects:
@@ -196,12 +190,12 @@ def _experts_and_counters(
 
 
 def _labels_and_times(
-    text: pd.DataFrame, counts: pd.DataFrame, dated: dict[str, dates.Dates], named: _Named
+    text: pd.DataFrame, counts: pd.DataFrame, dated: dict[str, dates.Dates], named: Named
 ) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
     """The labels as they will be shown, and for those that have an order, values in that order."""
     labels = text.copy()
     times = {name: pd.to_numeric(x, downcast="integer") for name, x in counts.items()}
-    for name, cells in text.drop(columns=named.by).items():
+    for name, cells in text.drop(columns=named.keys).items():
         if name in counts:
             labels[name] = times[name]
         elif name in dated:
@@ -215,5 +209,5 @@ def _labels_and_times(
             if months is not None:
                 times[name] = months
     if times:  # Other text is then a remark, and no label.
-        labels = labels[[x for x in labels if x in times or x in named.by or x in named.time]]
+        labels = labels[[x for x in labels if x in times or x in named.keys + named.ordered]]
     return labels, times

@@ -140,3 +140,13 @@ def read(cells: pd.Series, order: str | None) -> Dates:
                 f"{times[line]:%d %B %Y}. Say which with --dates {' or --dates '.join(valid)}."
             )
     return Dates(first, are_days=not _period(cells.iloc[0]))
+
+
+def agree(finest: Dates, other: Dates) -> bool:
+    """Whether the other column has the same dates, or the weeks or months in which they lie."""
+    times = finest.times.dt.tz_localize(None)
+    others = other.times.dt.tz_localize(None)
+    if other.are_days:
+        return times.equals(others) or times.dt.normalize().equals(others)
+    starts = pd.Index(others.unique()).sort_values()
+    return bool((starts.searchsorted(times, "right") - 1 == starts.get_indexer(others)).all())

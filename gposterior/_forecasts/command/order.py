@@ -23,31 +23,29 @@ class TimeOrder(NamedTuple):
     notes: list[str]
 
 
-def of_time(table: Columns, given: list[str], keep_order: bool) -> TimeOrder:
+def of_time(table: Columns, keep_order: bool) -> TimeOrder:
     """Rows are played as they stand, or from the last if time runs backwards throughout."""
     rows = np.arange(len(table.labels))
     if keep_order:
         return TimeOrder(rows, columns=[], notes=[])
-    if unread := [name for name in given if name not in table.times]:
-        raise ValueError(f"--time {unread[0]!r} holds neither dates nor numbers. {_KEEP}")
-    time = given or _time_columns(table.times)
+    time = _time_columns(table.times)
     if not time:
         _require_no_hidden_time(table)
         note = "No column tells the time, so the first row is taken to be the earliest."
         return TimeOrder(rows, columns=[], notes=[note])
 
-    ranks = _ranks(table, time)
+    places = ranks(table, time)
     earlier, later = _successive_rows(table.series)
-    steps = ranks[later] - ranks[earlier]
+    steps = places[later] - places[earlier]
     if (steps > 0).all():
         return TimeOrder(rows, columns=time, notes=[])
     # Row numbers that fall may be those of a file that has already been turned round.
-    is_surely_time = given or table.times[time[0]].dtype.kind == "M" or is_time_name(time[0])
+    is_surely_time = table.times[time[0]].dtype.kind == "M" or is_time_name(time[0])
     if (steps < 0).all() and is_surely_time:
         note = f"The file runs backwards in {_listed(time)}, so it was played from its last row."
         return TimeOrder(rows[::-1], columns=time, notes=[note])
 
-    _require_no_repeat(table, time, ranks)
+    _require_no_repeat(table, time, places)
     fall = np.argmax(steps < 0)
     raise ValueError(
         f"The {_listed(time)} runs backwards: {_place(table, time, later[fall])}, follows "
@@ -56,7 +54,7 @@ def of_time(table: Columns, given: list[str], keep_order: bool) -> TimeOrder:
 
 
 def _time_columns(times: dict[str, pd.Series]) -> list[str]:
-    """Those that tell the time when --time is not given, coarsest first."""
+    """Those that tell the time, coarsest first."""
     calendar = [name for word in CALENDAR for name in times if folded(name) == word]
     clock = [name for name, x in times.items() if isinstance(x.iloc[0], dt.time)]
     dated = [name for name, x in times.items() if x.dtype.kind == "M"]
@@ -72,7 +70,7 @@ def _time_columns(times: dict[str, pd.Series]) -> list[str]:
     return sorted(times, key=lambda name: name == "")[:1]
 
 
-def _ranks(table: Columns, time: list[str]) -> Array:
+def ranks(table: Columns, time: list[str]) -> Array:
     """Each row's place among the file's distinct times."""
     keys = pd.DataFrame({name: table.times[name] for name in time})
     is_empty = keys.isna().any(axis=1)
@@ -88,11 +86,11 @@ def _successive_rows(series: Array) -> tuple[Array, Array]:
     return order[pairs], order[pairs + 1]
 
 
-def _require_no_repeat(table: Columns, time: list[str], ranks: Array) -> None:
-    is_repeat = pd.DataFrame({"series": table.series, "rank": ranks}).duplicated().to_numpy()
+def _require_no_repeat(table: Columns, time: list[str], places: Array) -> None:
+    is_repeat = pd.DataFrame({"series": table.series, "place": places}).duplicated().to_numpy()
     if is_repeat.any():
         row = int(is_repeat.argmax())
-        first = np.flatnonzero((ranks == ranks[row]) & (table.series == table.series[row]))[0]
+        first = np.flatnonzero((places == places[row]) & (table.series == table.series[row]))[0]
         raise ValueError(
             f"The {_listed(time)} of {_place(table, time, row)}, repeats that of line "
             f"{table.labels.index[first]}, so it would count twice. {_advice(table)}"
@@ -137,6 +135,7 @@ def _place(table: Columns, time: list[str], row: int) -> str:
 
 
 def _advice(table: Columns) -> str:
+    any_order = f"Rows may share a time and stand in any order if it is named in --time. {_KEEP}"
     if table.by:
-        return _KEEP
-    return f"If the file holds several series, name their column in --by. {_KEEP}"
+        return any_order
+    return f"If the file holds several series, name their column in --by. {any_order}"

@@ -3,73 +3,98 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from gposterior._core.arguments import whole_number
 from gposterior._core.console import FIGURE_DPI, as_plain_text, paragraph, write_csv
+from gposterior._core.types import Array
 from gposterior._forecasts.combination import Combination
-from gposterior._forecasts.combine import combine
-from gposterior._forecasts.command import cells, columns, order
+from gposterior._forecasts.combine import combine_table
+from gposterior._forecasts.command import cells, columns, dated, files, order, roles
 from gposterior._forecasts.command.options import FIGURE_FILE, FILES, FORECAST_FILE, WEIGHTS_FILE
 from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.losses import ForecastLoss
+from gposterior._forecasts.tables import plain
+from gposterior._forecasts.tables.layout import Roles
+from gposterior._forecasts.tables.table import ForecastTable
 
 _MOST_ROWS_AHEAD = 10
 
 
 def run(options: argparse.Namespace) -> None:
-    # Faults in the options are reported before any in the file.
-    loss = ForecastLoss.of(options.loss, options.level)
-    Ensemble.of(options.method, loss, options.forgetting)
-    whole_number(options.delay, "delay")
-    _check_paths(options.file, options.out)
-
-    text, separator = cells.read(options.file, options.outcome, options.encoding)
-    table = columns.read(text, separator, options)
-    given_time = cells.columns_named(options.time, list(table.labels), "--time")
-    time_order = order.of_time(table, given_time, options.keep_order)
-    rows = time_order.rows
-    forecasts = table.forecasts.iloc[rows]
-    outcomes = table.outcomes.iloc[rows]
-    labels = table.labels.iloc[rows]
-    if options.out and "combined" in labels:
-        raise ValueError("combined.csv would have two columns called 'combined'. Rename the label.")
+    loss = _checked_options(options)
+    file, named, notes = _read(options)
     # `combine` checks this too, but cannot name the line of the file.
     loss.check(
-        forecasts.to_numpy(),
-        outcomes.to_numpy(),
-        row_name=lambda t: f"line {labels.index[t]}",
-        expert_name=lambda k: repr(forecasts.columns[k]),
+        file.forecasts.to_numpy(),
+        file.outcomes.to_numpy(),
+        row_name=lambda t: f"line {file.labels.index[t]}",
+        expert_name=lambda k: repr(file.forecasts.columns[k]),
     )
+    if named.time and not options.keep_order:
+        table, labels = dated.table_of(file, named, options)
+    else:
+        time_order = order.of_time(file, options.keep_order)
+        table = _plain_table(file, time_order, options.delay)
+        labels = file.labels.iloc[time_order.rows]
+        notes += time_order.notes
+    if options.out and "combined" in labels:
+        raise ValueError("combined.csv would have two columns called 'combined'. Rename the label.")
 
-    result = combine(
-        forecasts.set_axis(_time_axis(table, time_order)),
-        outcomes.to_numpy(),
+    result = combine_table(
+        table,
         method=options.method,
         loss=options.loss,
         level=options.level,
         delay=options.delay,
         forgetting=options.forgetting,
-        by=table.series[rows] if table.by else None,
     )
-    paragraph(" ".join([_roles(table), *table.notes, *time_order.notes]))
+    paragraph(" ".join([_roles(named.outcome, table.experts, labels), *notes]))
     print(result, end="\n\n")
-    _show_rows_ahead(result, labels, outcomes)
+    _show_rows_ahead(result, labels, table.outcomes)
     if options.out:
         _write(result, labels, options.out)
         print(f"The files are in {options.out}.")
 
 
-def _check_paths(file: Path, out: Path | None) -> None:
-    if not file.exists() or file.is_dir():
-        raise ValueError(f"There is no file {str(file)!r}.")
+def _checked_options(options: argparse.Namespace) -> ForecastLoss:
+    """Faults in the options come before any in the file. Returns a loss to check its cells by."""
+    is_pinball = (options.loss or "").lower() == "pinball"
+    # The file may yet have a column of levels, and no level restricts the cells.
+    loss = ForecastLoss.of(options.loss or "squared", 0.5 if is_pinball else None)
+    Ensemble.of(options.method, loss, options.forgetting)
+    whole_number(options.delay, "delay")
+    out = options.out
     if out is None:
-        return
+        return loss
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out {str(out)!r} is a file, and must be a folder.")
-    if any((out / x).exists() and (out / x).samefile(file) for x in FILES):
-        raise ValueError(f"{file} would be overwritten. Give --out another folder.")
+    for file in filter(None, [options.file, options.outcomes]):
+        if file.exists() and any((out / x).exists() and (out / x).samefile(file) for x in FILES):
+            raise ValueError(f"{file} would be overwritten. Give --out another folder.")
+    return loss
+
+
+def _read(options: argparse.Namespace) -> tuple[columns.Columns, roles.Named, list[str]]:
+    """With notes on what was left out."""
+    wanted = roles.wanted_header(options)
+    text, separator = files.read(options.file, wanted, options.encoding, options.sheet)
+    text, footer_notes = columns.without_footer(roles.in_usual_spelling(text))
+    if options.outcomes:  # They take the place of any older copy in this file.
+        outcome = cells.folded(options.outcome)
+        text = text.drop(columns=[name for name in text if cells.folded(name) == outcome])
+        text[options.outcome] = ""
+    named = roles.named_in(list(text), options)
+    text, unused_notes = roles.in_use(text, named)
+    file = columns.read(text, separator, named, options)
+    return file, named, [*unused_notes, *file.notes, *footer_notes]
+
+
+def _plain_table(file: columns.Columns, time_order: order.TimeOrder, delay: int) -> ForecastTable:
+    rows = time_order.rows
+    forecasts = file.forecasts.iloc[rows].set_axis(_time_axis(file, time_order))
+    given = Roles(by=file.series[rows] if file.by else None, expert=list(forecasts))
+    return plain.read(forecasts, file.outcomes.to_numpy()[rows], given, delay)
 
 
 def _time_axis(table: columns.Columns, time_order: order.TimeOrder) -> pd.Index:
@@ -79,11 +104,11 @@ def _time_axis(table: columns.Columns, time_order: order.TimeOrder) -> pd.Index:
     return pd.Index(table.times[time_order.columns[0]].iloc[time_order.rows])
 
 
-def _roles(table: columns.Columns) -> str:
-    roles = f"Outcome: {table.outcomes.name}. Experts: {cells.listed(list(table.forecasts))}."
-    if label_names := list(table.labels):
-        roles += f" Labels: {cells.listed(label_names)}."
-    return roles
+def _roles(outcome: str, experts: pd.Index, labels: pd.DataFrame) -> str:
+    words = f"Outcome: {outcome}. Experts: {cells.listed(list(experts))}."
+    if label_names := list(labels):
+        words += f" Labels: {cells.listed(label_names)}."
+    return words
 
 
 def _labelled(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -93,9 +118,9 @@ def _labelled(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(index if index.nlevels > 1 else index.get_level_values(0))
 
 
-def _show_rows_ahead(result: Combination, labels: pd.DataFrame, outcomes: pd.Series) -> None:
+def _show_rows_ahead(result: Combination, labels: pd.DataFrame, outcomes: Array) -> None:
     table = _labelled(result.forecast.to_frame(), labels)
-    ahead = table[np.isnan(outcomes.to_numpy())].dropna()
+    ahead = table[pd.isna(outcomes)].dropna()
     if len(ahead):
         which = "The last rows" if len(ahead) > _MOST_ROWS_AHEAD else "Rows"
         print(f"{which} with no outcome yet:")

@@ -54,8 +54,8 @@ def doubtful_columns(data: CombinerData) -> list[Diagnostic]:
     rounds = data.state.ensemble.rounds
     if rounds not in _REVIEWS and rounds % _LATEST_ROWS:
         return []
-    entries = data.stacked(list(_latest(data).values()))
-    if entries.was_warned[-_REVIEWS[0] :].any():
+    entries = data.stacked([entry for entry in _latest(data).values() if not entry.was_warned])
+    if not len(entries.outcome):
         return []
     rows = Grouping.of([], len(entries.outcome))
     table = ForecastTable(

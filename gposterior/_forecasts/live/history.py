@@ -84,8 +84,8 @@ class Entries(NamedTuple):
         return list(map(Entry._make, zip(*columns, strict=True)))
 
     def screened(self) -> Screened:
-        count = (self.forecasts == self.forecasts).sum(axis=1)
-        return Screened(wild=self.wild, count=count, centre=self.centre, scale=self.scale)
+        count = (~np.isnan(self.forecasts)).sum(axis=1)
+        return Screened(wild=self.wild, counts=count, centre=self.centre, scale=self.scale)
 
     def schedule(self) -> Schedule:
         """Every step that was taken on these rows, in order."""
@@ -150,7 +150,7 @@ def with_experts(data: CombinerData, experts: pd.Index) -> CombinerData:
 
 def _played(data: CombinerData, entries: Entries, schedule: Schedule, state: Learned) -> Played:
     """Take the steps, which change `entries` and `state`."""
-    played = Played.empty(*entries.forecasts.shape, data.ensemble.size)
+    played = Played.empty(len(entries.outcome), len(data.experts), data.ensemble.size)
     played = played._replace(forecast=entries.combined, issued=entries.issued)
     take_steps(
         data.ensemble,
@@ -198,10 +198,11 @@ def next_weights(data: CombinerData) -> Array:
 
 
 def predicted(data: CombinerData, key: str, forecasts: Array) -> tuple[CombinerData, Entries]:
-    """With the row as it was played. To forecast changes nothing that has been learned."""
+    """With the row as it was played."""
     entries = data.stacked([_unplayed(data, forecasts)])
-    _played(data, entries, _FORECAST_ONE, data.state)
-    return _stepped(data, key, entries.each()[0], data.state), entries
+    state = data.state.copy()
+    _played(data, entries, _FORECAST_ONE, state)
+    return _stepped(data, key, entries.each()[0], state), entries
 
 
 def learned(

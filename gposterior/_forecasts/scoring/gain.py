@@ -82,7 +82,10 @@ def p_value(differences: Array, overlap: int) -> float:
     if size < _FEWEST_TIMES or not cosines or abs(differences).max() < _ROUNDING:
         return math.nan
     coefficients = dct(differences, norm="ortho")
-    sd = math.sqrt(np.mean(coefficients[1 : cosines + 1] ** 2))
+    # A moving sum over `overlap` terms damps each cosine by this much, and the mean not at all.
+    frequencies = np.arange(1, cosines + 1) / (2 * size)
+    damping = np.sinc(overlap * frequencies) / np.sinc(frequencies)
+    sd = math.sqrt(np.mean((coefficients[1 : cosines + 1] / damping) ** 2))
     if not sd:
         return 0.0
     return float(2 * stdtr(cosines, -abs(coefficients[0]) / sd))

@@ -174,9 +174,14 @@ def key_column(values: Any, rows: pd.Index) -> pd.Index:
     return pd.Index(key, tupleize_cols=False)
 
 
+def savable(labels: pd.Index) -> pd.Index:
+    """Arrow's text does not come back from a file as it was, and pandas' own does."""
+    return labels.astype(str) if labels.dtype.kind == "U" else labels
+
+
 def labels_of(columns: list[pd.Index], rows: Array) -> pd.Index:
     """These rows of the columns, as one index."""
-    parts = [column[rows] for column in columns]
+    parts = [savable(column[rows]) for column in columns]
     return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from gposterior._core.types import Array
 from gposterior._forecasts.tables import frames, times
 from gposterior._forecasts.tables.layout import Roles
+from gposterior._forecasts.tables.times import Times
 
 LEVEL_DECIMALS = 10
 """Levels that agree to so many decimals are the same, as 0.15 and 0.1 + 0.05 are."""
@@ -52,8 +53,8 @@ class Keys(NamedTuple):
 
     series: Array
     series_labels: pd.Index | None
-    issues: times.Times | None
-    times: times.Times
+    issues: Times | None
+    times: Times
     levels: Levels | None
 
     @classmethod
@@ -75,7 +76,7 @@ class Keys(NamedTuple):
             levels=levels,
         )
 
-    def _coded(self) -> list["times.Times | Levels"]:
+    def _coded(self) -> list[Times | Levels]:
         return [part for part in (self.issues, self.times, self.levels) if part is not None]
 
     def codes(self) -> Array:

@@ -5,6 +5,10 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
+
+from gposterior._core.types import Array
+
 
 class Roles(NamedTuple):
     """Names of columns or index levels. Each is None if nothing has that role."""
@@ -62,7 +66,7 @@ STATSFORECAST = Layout(
 LAYOUTS = (HUBVERSE, STATSFORECAST)
 OUTPUT_TYPE = "output_type"
 HORIZON = "horizon"
-_INTERVAL_END = re.compile(r".+-(lo|hi)-\d+(\.\d+)?")
+_INTERVAL_END = re.compile(r".+-(lo|hi)-\d+(\.\d+)?", re.IGNORECASE)
 _ALWAYS_SERIES = "target"
 """Two targets of a hub are two quantities, whatever else the user takes to be the series."""
 
@@ -132,6 +136,22 @@ def require_complete(roles: Roles) -> None:
                 f"{role}={getattr(roles, role)!r} names a column, so time must name the column "
                 "of the times that are forecast."
             )
+
+
+def rows_to_combine(output_types: pd.Series) -> tuple[Array, list[str]]:
+    """A hub's quantiles, or else its one kind of point forecast, and a note on any other rows."""
+    types = sorted(output_types.unique().tolist(), key=str)
+    if "quantile" not in types and types not in (["mean"], ["median"]):
+        raise ValueError(
+            f"{OUTPUT_TYPE!r} has {listed(types)}. Keep the rows of one of 'quantile', 'mean' and "
+            "'median'."
+        )
+    is_kept = output_types.isin(["quantile"] if "quantile" in types else types).to_numpy()
+    if is_kept.all():
+        return is_kept, []
+    others = listed([name for name in types if name != "quantile"])
+    count = (~is_kept).sum()
+    return is_kept, [f"Only the quantiles are combined, and not the {count:,} rows of {others}."]
 
 
 def is_no_forecast(name: Hashable) -> bool:

@@ -9,8 +9,6 @@ from gposterior._forecasts.tables import dated, frames, layout, plain, times
 from gposterior._forecasts.tables.layout import Roles
 from gposterior._forecasts.tables.table import ForecastTable
 
-_POINT_TYPES = ("mean", "median")
-
 
 def read(forecasts: Any, outcomes: Any, given: Roles, delay: int) -> ForecastTable:
     table = frames.as_frame(forecasts)
@@ -50,7 +48,7 @@ def _require_dates_named(table: pd.DataFrame, roles: Roles) -> None:
     columns = [pd.Index(column) for _, column in table.loc[:, may_be_dates].items()]
     distinct: list[pd.Index] = []
     for column in filter(times.are_dates, [*columns, *levels]):
-        if not any(column.equals(other) for other in distinct):
+        if not any(column.dtype == other.dtype and column.equals(other) for other in distinct):
             distinct.append(column)
 
     names = [column.name for column in distinct]
@@ -67,25 +65,15 @@ def _require_dates_named(table: pd.DataFrame, roles: Roles) -> None:
 
 
 def _one_output_type(rows: dated.Rows, roles: Roles) -> tuple[dated.Rows, Roles, list[str]]:
-    """A hub's quantiles, or else its one kind of point forecast."""
-    column = rows.table[layout.OUTPUT_TYPE]
-    types = sorted(column.unique().tolist(), key=str)
-    if "quantile" not in types:
-        if len(types) > 1 or types[0] not in _POINT_TYPES:
-            raise ValueError(
-                f"{layout.OUTPUT_TYPE!r} has {layout.listed(types)}. Keep the rows of one of "
-                "'quantile', 'mean' and 'median'."
-            )
-        if roles.level == layout.HUBVERSE.level:
-            rows = rows._replace(table=rows.table.drop(columns=roles.level))
-            roles = roles._replace(level=None)
-    is_kept = column.isin(["quantile"] if "quantile" in types else types).to_numpy()
-    rows = rows._replace(table=rows.table.drop(columns=layout.OUTPUT_TYPE))
-    if is_kept.all():
-        return rows, roles, []
-    others = layout.listed([name for name in types if name != "quantile"])
-    note = f"Only the quantiles are combined, and not the {(~is_kept).sum():,} rows of {others}."
-    return rows.only(is_kept), roles, [note]
+    output_types = rows.table[layout.OUTPUT_TYPE]
+    is_kept, notes = layout.rows_to_combine(output_types)
+    unused = [layout.OUTPUT_TYPE]
+    are_points = output_types.iloc[is_kept.argmax()] != "quantile"
+    if are_points and roles.level in rows.table.columns:
+        unused.append(roles.level)
+        roles = roles._replace(level=None)
+    rows = rows._replace(table=rows.table.drop(columns=unused))
+    return rows.only(is_kept) if notes else rows, roles, notes
 
 
 def _as_arguments(keys: list[pd.Index], roles: Roles) -> str:

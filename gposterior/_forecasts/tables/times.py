@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gposterior._core.types import Array
+from gposterior._forecasts.tables.frames import savable
 
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
 _ZONE = r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$"
@@ -56,7 +57,8 @@ def read(column: pd.Index) -> Times:
         )
     ranks, distinct = values.factorize(sort=True)
     first_spellings = np.unique(ranks, return_index=True)[1]
-    return Times(ranks[codes], distinct.rename(name), labels[first_spellings].rename(name))
+    labels = savable(labels[first_spellings])
+    return Times(codes=ranks[codes], values=distinct.rename(name), labels=labels.rename(name))
 
 
 def _kind(values: pd.Index) -> str:
@@ -82,4 +84,4 @@ def due(times: Times, issues: Times, is_strict: bool) -> Array:
     issue_values = issues.values.tz_convert(zone) if zone else issues.values
     ranks, _ = times.values.append(issue_values).factorize(sort=True)
     time_ranks, issue_ranks = np.split(ranks, [len(times.values)])
-    return np.searchsorted(time_ranks, issue_ranks, side="left" if is_strict else "right")
+    return time_ranks.searchsorted(np.asarray(issue_ranks), side="left" if is_strict else "right")
