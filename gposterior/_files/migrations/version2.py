@@ -43,7 +43,7 @@ def _combiner(fields: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
     rows, experts = old["forecasts"].shape
     state = {name: old[name] for name in ("sums", "scalars", "top")}
     state |= {
-        "running": np.zeros(3),
+        "running": np.zeros(4),
         "reach": np.zeros(experts),
         "was_wild": np.zeros(experts, bool),
     }
