@@ -197,7 +197,7 @@ def wild_values(groups):
 
 
 def lone_shift():
-    """The rows until the combination has gone, for good, four fifths of the way."""
+    """The rows until the combination has gone four fifths of the way."""
     measure.header("experts", "shift, in sds", "most rows to follow it, in 20 runs")
     for experts, shift in itertools.product((3, 10), (20, 1000)):
         waits = []
@@ -208,7 +208,7 @@ def lone_shift():
             x[200:, 0] += shift
             y[200:] += shift
             is_behind = gpo.combine(x, y).forecast[200:].to_numpy() < 100 + 0.8 * shift
-            waits.append(np.flatnonzero(is_behind).max() + 1)
+            waits.append(np.append(is_behind, False).argmin())
         measure.row(experts, shift, max(waits))
 
 

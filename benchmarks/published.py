@@ -121,25 +121,38 @@ def with_copy_times(table, factor):
     return pd.concat([table, busiest.assign(model_id="copy", value=factor * busiest["value"])])
 
 
+def finite(ratios):
+    """A series of zeros has no ratio."""
+    return ratios[(ratios > 0) & np.isfinite(ratios)]
+
+
+def harm_of_other_units(table, clean):
+    """The worst ratio of losses, on the rows where two sound experts can outvote the third."""
+    rows = clean.index
+    if "model_id" in table:
+        rows = rows[table.groupby(HUB_KEYS).size() >= 2]
+    spoiled = (combined(with_copy_times(table, x)).forecast for x in (1000, 10, 0.1, 0.001))
+    losses = losses_by_series(table, clean[rows])
+    return max(stats.gmean(finite(losses_by_series(table, x[rows]) / losses)) for x in spoiled)
+
+
 def accuracy(cases):
     names = "table", "loss over the median's", "p", "series that gain", "crossings"
     measure.header(*names, "with an expert in other units")
     for name, table in cases:
         result = combined(table)
         losses = losses_by_series(table, result.forecast)
-        ratios = losses / losses_by_series(table, median_of(table))
+        ratios = finite(losses / losses_by_series(table, median_of(table)))
         crossings = ""
         if "model_id" in table:
             crossings = (result.forecast.groupby(HUB_KEYS[:-1]).diff() < 0).sum()
-        spoiled = (combined(with_copy_times(table, x)).forecast for x in (1000, 10, 0.1, 0.001))
-        harm = max(stats.gmean(losses_by_series(table, x) / losses) for x in spoiled)
         measure.row(
             name,
             f"{stats.gmean(ratios):.3f}",
             f"{result.table.loc['combined', 'p_value']:.2g}",
             f"{(ratios < 1).sum()} of {len(ratios)}",
             crossings,
-            f"{harm - 1:+.1%}",
+            f"{harm_of_other_units(table, result.forecast) - 1:+.1%}",
         )
 
 

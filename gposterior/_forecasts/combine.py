@@ -99,7 +99,7 @@ def combine_table(
 
     result = play_table(ensemble, table)
     played = result.played
-    scored = ScoredRows.of(played, result.sequences)
+    scored = ScoredRows.of(played.forecast, table.outcomes, result.sequences)
     scored_series = scored.joined(series_codes(table.dating, result.sequences))
     diagnostics = [*table.diagnostics, *reliability.of_table(table, result, ensemble)]
     inputs = (table.values, table.outcomes, table.levels)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._core.types import Array
+from gposterior._core.types import Array, frozen
+from gposterior._core.vectors.simd import kernel
 
 _BLOCK_CELLS = 50_000
 """A block of this size stays in the cache."""
@@ -33,7 +34,20 @@ def _median(values: Array, count: Array) -> Array:
     return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
 
 
+@kernel
+def _middle_of_row(row: Array) -> tuple[Array, Array, Array]:
+    """For a Combiner, whose step would otherwise be spent in calling NumPy."""
+    values = row[~np.isnan(row)]
+    median = deviation = np.nan
+    if len(values):
+        median = np.median(values)
+        deviation = np.median(np.abs(values - median))
+    return np.full(1, len(values)), np.full(1, median), np.full(1, _SD_PER_MAD * deviation)
+
+
 def middle(forecasts: Array) -> Middle:
+    if len(forecasts) == 1:
+        return Middle(*_middle_of_row(frozen(forecasts[0])))
     count = forecasts.shape[1] - np.isnan(forecasts).sum(axis=1)
     median, deviation = np.empty((2, len(forecasts)))
     for block in _blocks(forecasts):

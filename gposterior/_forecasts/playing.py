@@ -30,7 +30,7 @@ class Learned(NamedTuple):
     def copy(self) -> "Learned":
         return Learned(
             ensemble=EnsembleState(*(part.copy() for part in self.ensemble)),
-            screen=ScreenState(*(part.copy() for part in self.screen)),
+            screen=self.screen.copy(),
         )
 
 
@@ -42,7 +42,20 @@ class PlayedTable(NamedTuple):
     is_pooled: bool
 
 
-def take_steps(
+def screen_steps(
+    ensemble: Ensemble,
+    forecasts: Array,
+    outcomes: Array,
+    schedule: Schedule,
+    state: Learned,
+    screened: Screened,
+) -> None:
+    """Change `state`, and fill in `screened`."""
+    if ensemble.loss.name != "log":  # No probability is wild, however far from the others.
+        screen(forecasts, outcomes, schedule, state.screen, screened)
+
+
+def play_steps(
     ensemble: Ensemble,
     forecasts: Array,
     outcomes: Array,
@@ -52,12 +65,12 @@ def take_steps(
     played: Played,
     levels: Array | None = None,
 ) -> None:
-    """Change `state`, and fill in `screened` and `played`."""
-    if ensemble.loss.name != "log":  # No probability is wild, however far from the others.
-        screen(forecasts, outcomes, schedule, state.screen, screened)
+    """Change `state`, and fill in `played`, once these steps have been screened."""
     if levels is None:
         levels = np.full(len(forecasts), ensemble.loss.level or 0.0)
     sound = awake(forecasts, screened.wild)
+    if np.count_nonzero(screened.is_spoiled):
+        outcomes = np.where(screened.is_spoiled, np.nan, outcomes)
     ensemble.play(sound, outcomes, levels, schedule, state.ensemble, played)
 
 
@@ -67,19 +80,25 @@ def play_table(ensemble: Ensemble, table: ForecastTable) -> PlayedTable:
     screened = Screened.empty(rows, experts)
     played = Played.empty(rows, experts, ensemble.size)
     state = Learned.start(ensemble, experts)
-    take_steps(
-        ensemble, table.values, table.outcomes, schedule, state, screened, played, table.levels
-    )
-
     # Under the log loss a median can be certain and wrong.
     may_pool = ensemble.forgetting == "auto" and ensemble.loss.name != "log"
     is_pooled = may_pool and table.dating is not None and len(schedule.edges) > 2
+
+    screen_steps(ensemble, table.values, table.outcomes, schedule, state, screened)
+    if is_pooled:
+        wild = pooling.wild_by_issue(table.values, screened.wild, table.clock.issued)
+        screened = screened._replace(wild=wild)
+    play_steps(
+        ensemble, table.values, table.outcomes, schedule, state, screened, played, table.levels
+    )
     if table.dating and is_pooled:
         sound = awake(table.values, screened.wild)
+        # A row with one forecast compares nothing.
+        outcomes = np.where(screened.is_spoiled | (screened.counts < 2), np.nan, table.outcomes)
         weights = pooling.pooled_weights(
             sound,
             played.weights,
-            loss=lambda forecast: ensemble.loss(forecast, table.outcomes, table.levels),
+            loss=lambda forecast: ensemble.loss(forecast, outcomes, table.levels),
             series=table.dating.series,
             clock=table.clock,
             order=table.sequences.order,
@@ -95,6 +114,8 @@ def play_table(ensemble: Ensemble, table: ForecastTable) -> PlayedTable:
 def _uncrossed(quantiles: Array, distributions: Array) -> Array:
     """Sorted within each distribution, which never raises the total pinball loss."""
     rows = np.flatnonzero(~np.isnan(quantiles))
+    crosses = (np.diff(quantiles[rows]) < 0) & (np.diff(distributions[rows]) == 0)
+    rows = rows[np.isin(distributions[rows], distributions[rows[1:][crosses]])]
     result = quantiles.copy()
     result[rows] = quantiles[rows][np.lexsort([quantiles[rows], distributions[rows]])]
     return result

@@ -17,21 +17,30 @@ from gposterior._core.types import Array
 from gposterior._core.vectors.simd import kernel
 from gposterior._forecasts.medians import median_weights, middle
 from gposterior._forecasts.schedule import Clock
+from gposterior._methods.kernels.linearised import read_forecasts
+from gposterior._methods.kernels.vectors import dot
 
 _DISCOUNT = 0.98
 """For each batch of a series."""
 _POWER = 3
 """An expert's mass is the median's loss over its own, to this power."""
 _PRIOR_BATCHES = 10.0
-"""Every expert starts with so many batches in which it did as well as the median."""
+_PRIOR_BY_SERIES = 0.5
+"""Every expert starts with so many batches in which it did as well as the median, and so many more
+for each series: series err together, so one issue says little however many there are."""
 _LARGEST_RATIO = 100.0
 """Of two losses in one series. Where the median is nearly exact, a ratio could be anything."""
+_PAIR_RATIO = 3.0
+"""The most by which the median of two forecasts counts as losing to the better."""
 _SHARES = np.linspace(0, 1, 5)
 """Of the ensemble in the blend."""
 _HANDICAP = 0.5
 """After n batches the ensemble must beat the weighted median by this over √n, in log loss."""
 _OWN_PART = 0.25
 """Of a series' own record in the choice of its share. One series may shift alone."""
+_WILD_SHARE = 1 / 3
+_FEW = 5
+"""An expert's issue is wild if more than this share of its forecasts are, and more than so many."""
 
 RowLoss = Callable[[Array], Array]
 """From a forecast for each row to its loss, which is NaN if either is missing."""
@@ -92,11 +101,27 @@ def _discounted(values: Array, is_first: Array) -> Array:
     return totals
 
 
+def wild_by_issue(forecasts: Array, wild: Array, issues: Array) -> Array:
+    """`wild`, and all the forecasts of an issue of an expert that is wild in much of it.
+
+    Where the experts disagree widely, one in other units does not stand out in every row.
+    """
+    result = wild.copy()
+    for k in np.flatnonzero(wild.any(axis=0)):
+        is_present = ~np.isnan(forecasts[:, k])
+        wild_rows = np.bincount(issues, wild[:, k])
+        is_wild_issue = wild_rows > np.maximum(_WILD_SHARE * np.bincount(issues, is_present), _FEW)
+        result[:, k] |= is_present & is_wild_issue[issues]
+    would_be_empty = (result | np.isnan(forecasts)).all(axis=1)
+    result[would_be_empty] = wild[would_be_empty]
+    return result
+
+
 def pooled_weights(
     forecasts: Array, own_weights: Array, loss: RowLoss, series: Array, clock: Clock, order: Array
 ) -> Array:
     """The weights of the blend. `order` has all the rows, in the order in which to add them up."""
-    median_losses = loss(middle(forecasts).median)
+    median_losses = _median_losses(forecasts, loss)
     batches = _Batches.of(order[~np.isnan(median_losses[order])], series, clock)
     if not len(batches.rows):
         return median_weights(forecasts, np.ones((1, forecasts.shape[1])), np.zeros_like(series))
@@ -107,13 +132,32 @@ def pooled_weights(
         weighted_mean(forecasts, weights), weighted_mean(forecasts, own_weights), loss, batches
     )
     shares = _ensemble_shares(log_ratios, batches, series, clock.issued)[:, None]
-    return (1 - shares) * weights + shares * own_weights
+    weights *= 1 - shares
+    weights += shares * own_weights
+    return weights
 
 
+@kernel
 def weighted_mean(forecasts: Array, weights: Array) -> Array:
     """NaN in a row with no forecast. Rounding does not take it outside the forecasts."""
-    means = np.nansum(weights * forecasts, axis=1)
-    return np.clip(means, np.fmin.reduce(forecasts, 1), np.fmax.reduce(forecasts, 1))
+    means = np.empty(len(forecasts))
+    values = np.empty(forecasts.shape[1])
+    awake = np.empty(forecasts.shape[1])
+    for row in range(len(means)):
+        count, low, high = read_forecasts(forecasts[row], values, awake)
+        means[row] = min(max(dot(weights[row], values), low), high) if count else np.nan
+    return means
+
+
+def _median_losses(forecasts: Array, loss: RowLoss) -> Array:
+    """The median of two is their mean, and one bad forecast would make the other look superb."""
+    rows = middle(forecasts)
+    losses = loss(rows.median)
+    is_pair = rows.counts == 2
+    if is_pair.any():
+        best = np.fmin(loss(np.fmin.reduce(forecasts, 1)), loss(np.fmax.reduce(forecasts, 1)))
+        losses[is_pair] = np.minimum(losses, _PAIR_RATIO * best)[is_pair]
+    return losses
 
 
 def _ratio(losses: Array, baseline: Array, otherwise: float) -> Array:
@@ -126,10 +170,11 @@ def _masses(forecasts: Array, median_losses: Array, loss: RowLoss, batches: _Bat
     """Ticks by experts. An expert is compared with the median on the rows that it forecast."""
     scale = batches.running_totals(median_losses)
     counts = batches.running_counts()
+    prior = _PRIOR_BATCHES + _PRIOR_BY_SERIES * batches.over_series(np.ones(len(counts)))
 
     def pooled(losses: Array) -> Array:
         in_batches = counts * _ratio(batches.running_totals(losses), scale, otherwise=0.0)
-        return _PRIOR_BATCHES + batches.over_series(in_batches)
+        return prior + batches.over_series(in_batches)
 
     masses = np.empty((batches.last_tick + 1, forecasts.shape[1]))
     for k, expert in enumerate(forecasts.T):

@@ -1,7 +1,6 @@
 """Signs that a table of forecasts is not what its owner thinks."""
 
 import numpy as np
-import pandas as pd
 
 from gposterior._core import labelled
 from gposterior._core.diagnostics import Diagnostic, diagnostic
@@ -68,6 +67,8 @@ def _counters(table: ForecastTable) -> list[Diagnostic]:
         return []
     steps = np.diff(values, axis=0)
     is_counter = (steps == steps[0]).all(axis=0) & (abs(steps[0]) == 1) & (values[0] % 1 == 0)
+    if not is_counter.any():
+        return []
     errors = values[:, is_counter] - outcomes[:, None]
     follows_outcomes = np.nanstd(errors, axis=0) < np.nanstd(outcomes)
     is_far = np.nanmean(abs(errors), axis=0) > len(rows)
@@ -143,8 +144,10 @@ def _distant_experts(table: ForecastTable, combined: Array, ensemble: Ensemble) 
 def _are_distant(table: ForecastTable, rows: Array) -> Array:
     """Whether each expert's errors dwarf most others', or the best's and the outcomes' spread."""
     outcomes = table.outcomes[rows]
-    rmse = pd.DataFrame(table.values[rows] - outcomes[:, None]).pow(2).mean() ** 0.5
-    far_from_most = 100 * rmse.median()
-    far_from_best = max(10 * rmse.min(), 3 * outcomes.std())
+    squares = (table.values[rows] - outcomes[:, None]) ** 2
+    counts = (~np.isnan(squares)).sum(axis=0)
+    rmse = np.sqrt(np.nansum(squares, axis=0) / np.maximum(counts, 1))
+    far_from_most = 100 * np.median(rmse[counts > 0])
+    far_from_best = max(10 * rmse[counts > 0].min(), 3 * outcomes.std())
     limit = min(far_from_most, far_from_best)
-    return (rmse > limit).to_numpy() & (limit > 0)
+    return (rmse > limit) & (limit > 0)

@@ -9,9 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from gposterior._core.types import Array, frozen
-from gposterior._core.vectors.simd import kernel
+from gposterior._core.vectors.simd import inlined, kernel
 from gposterior._forecasts.medians import Middle, middle
 from gposterior._forecasts.schedule import Schedule
 
@@ -33,6 +34,11 @@ _MARGIN = 1 + 1e-9
 """Whole numbers give exact ties, which rounding in other units must not break."""
 _RESOLUTION = 1e-12
 """Relative to the median, anything less is rounding."""
+_OTHER_MAGNITUDE = 5.0
+"""A ratio of two forecasts."""
+
+# These allocate nothing, and counting references to their arrays would take most of their time.
+_per_row = register_jitable(error_model="numpy", _nrt=False)
 
 _SCALE_SUM, _ROWS, _LAST_OUTCOME, _LARGEST_SD = range(4)
 
@@ -51,6 +57,9 @@ class ScreenState(NamedTuple):
     def start(cls, experts: int) -> "ScreenState":
         return cls(running=np.zeros(4), reach=np.zeros(experts), was_wild=np.zeros(experts, bool))
 
+    def copy(self) -> "ScreenState":
+        return ScreenState(*(part.copy() for part in self))
+
     def widened(self, experts: int) -> "ScreenState":
         added = (0, experts - len(self.reach))
         return self._replace(reach=np.pad(self.reach, added), was_wild=np.pad(self.was_wild, added))
@@ -66,6 +75,8 @@ class Screened(NamedTuple):
     centre: Array
     """This and the scale are revised once the outcome is known, for the sake of warnings."""
     scale: Array
+    is_spoiled: Array
+    """Whether the outcome showed that a wild forecast had kept its weight. It teaches nothing."""
 
     @classmethod
     def empty(cls, rows: int, experts: int) -> "Screened":
@@ -74,12 +85,13 @@ class Screened(NamedTuple):
             counts=np.zeros(rows, int),
             centre=np.full(rows, math.nan),
             scale=np.full(rows, math.nan),
+            is_spoiled=np.zeros(rows, bool),
         )
 
 
 def awake(forecasts: Array, wild: Array) -> Array:
     """The forecasts, with NaN for the wild ones."""
-    return np.where(wild, math.nan, forecasts) if wild.any() else forecasts
+    return np.where(wild, math.nan, forecasts) if np.count_nonzero(wild) else forecasts
 
 
 def screen(
@@ -89,12 +101,13 @@ def screen(
     _screen(frozen(forecasts), frozen(outcomes), middle(forecasts), schedule, state, screened)
 
 
-@kernel
+@inlined
 def _distance(forecast: float, centre: float, scale: float) -> float:
     """A thousandth of the median is as wrong as a thousand times it, though it is much nearer."""
-    ratio = forecast / centre
-    if _RESOLUTION < ratio < _SMALL_RATIO and abs(centre) > CLEAR_OF_ZERO * scale:
-        return -math.log(ratio) * abs(centre)
+    if abs(centre) > CLEAR_OF_ZERO * scale and abs(forecast) < _SMALL_RATIO * abs(centre):
+        ratio = forecast / centre
+        if ratio > _RESOLUTION:
+            return -math.log(ratio) * abs(centre)
     return abs(forecast - centre)
 
 
@@ -108,7 +121,7 @@ def distances(forecasts: Array, centres: Array, scales: Array) -> Array:
     return result
 
 
-@kernel
+@_per_row
 def _nearer_of_two(forecasts: Array, outcome: float) -> tuple[float, float]:
     """The forecast nearer the outcome, and an sd: the least of two gaps is about half of one."""
     low = math.inf
@@ -121,7 +134,7 @@ def _nearer_of_two(forecasts: Array, outcome: float) -> tuple[float, float]:
     return nearer, 2 * min(abs(nearer - outcome), high - low)
 
 
-@kernel
+@_per_row
 def _judge(row: int, forecasts: Array, rows: Middle, state: ScreenState, out: Screened) -> None:
     known_rows = state.running[_ROWS]
     centre = rows.median[row]
@@ -156,7 +169,15 @@ def _judge(row: int, forecasts: Array, rows: Middle, state: ScreenState, out: Sc
         out.wild[row, k] = _distance(forecasts[k], centre, max(scale, sd)) > _MARGIN * allowed
 
 
-@kernel
+@inlined
+def _is_other_magnitude(forecast: float, other: float, outcome: float) -> bool:
+    """Than both the other forecast and the outcome."""
+    is_larger = abs(forecast) > _OTHER_MAGNITUDE * max(abs(other), abs(outcome))
+    is_smaller = 0 < _OTHER_MAGNITUDE * abs(forecast) < min(abs(other), abs(outcome))
+    return is_larger or is_smaller
+
+
+@_per_row
 def _learn(
     row: int, forecasts: Array, outcome: float, rows: Middle, state: ScreenState, out: Screened
 ) -> None:
@@ -181,6 +202,9 @@ def _learn(
         distance = _distance(forecasts[k], centre, scale)
         is_right = _MARGIN * abs(forecasts[k] - outcome) < error
         is_far = distance > _MARGIN * LIMIT * scale
+        has_passed = is_far and not out.wild[row, k] and distance > _REACH * state.reach[k]
+        if has_passed and rows.counts[row] == 2:
+            out.is_spoiled[row] |= _is_other_magnitude(forecasts[k], centre, outcome)
         state.was_wild[k] = (is_far or out.wild[row, k]) and not is_right
         if is_right:
             state.reach[k] = max(state.reach[k], distance)

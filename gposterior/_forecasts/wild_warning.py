@@ -124,7 +124,9 @@ def faults(
     places, experts = np.nonzero(np.where(context.has_record, is_gross, is_obvious))
     worst_first = np.argsort(-in_scales[places, experts], kind="stable")
     places = places[worst_first]
-    return Faults(rows=rows[places], experts=experts[worst_first], centres=context.centre[places, 0])
+    return Faults(
+        rows=rows[places], experts=experts[worst_first], centres=context.centre[places, 0]
+    )
 
 
 def _are_gross(in_scales: Array, factor: Array, context: _Context) -> Array:

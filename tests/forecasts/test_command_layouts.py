@@ -84,6 +84,12 @@ def test_once_the_time_is_named_rows_may_share_it_in_any_order(command):
     np.testing.assert_allclose(by_line["combined"], expected.forecast)
 
 
+def test_a_horizon_with_no_issue_warns(tmp_path, capsys):
+    TABLE.assign(Horizon=2).to_csv(tmp_path / "in.csv")
+    assert main(["combine", str(tmp_path / "in.csv"), "--outcome", "load"]) == 0
+    assert "'Horizon' runs up to 2" in capsys.readouterr().err
+
+
 def test_a_month_beside_its_dates_is_no_second_time(command):
     days = pd.date_range("2024-01-25", periods=16, name="date")
     TABLE.set_axis(days).assign(month=days.strftime("%Y-%m")).to_csv("in.csv")

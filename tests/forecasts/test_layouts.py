@@ -47,6 +47,11 @@ def test_a_hub_is_known_by_its_names_and_says_how_it_was_read():
     assert gpo.combine(pivoted, "observation").forecast.equals(known.forecast)
 
 
+def test_levels_in_single_precision_still_pair_up():
+    result = gpo.combine(HUB.astype({"output_type_id": "float32"}), "observation")
+    pd.testing.assert_frame_equal(result.table, gpo.combine(HUB, "observation").table)
+
+
 def test_two_targets_of_a_hub_are_two_series():
     other = HUB.assign(target="deaths", value=HUB["value"] / 9, observation=HUB["observation"] / 9)
     result = gpo.combine(pd.concat([HUB, other]), "observation", by="location")
@@ -128,8 +133,22 @@ def test_horizons_and_ends_of_intervals_are_experts_only_if_named():
     assert "Not taken for experts: 'horizon', 'h', 'a-lo-90'" in said(result)
     named = gpo.combine(BACKTEST.assign(**extra), "y", expert=["a-lo-90", "b"])
     assert named.weights.columns.tolist() == ["a-lo-90", "b"]
-    plain = BACKTEST.assign(**extra)[["y", "a", "b", "horizon", "a-lo-90"]][:42]
+    plain = BACKTEST.assign(**extra)[["y", "a", "b", "a-lo-90"]][:42].assign(horizon=1)
     assert gpo.combine(plain, "y").weights.columns.tolist() == ["a", "b"]
+
+
+def test_horizons_with_no_issue_warn_unless_the_delay_covers_them():
+    table = BACKTEST.assign(horizon=np.tile([1, 2, 3], 42)).drop(columns="cutoff")
+    by_horizon = {"by": ["unique_id", "horizon"]}
+    for rows, options in [
+        (table, {"by": "unique_id", "time": "ds", "delay": 2}),
+        (table.set_index("ds"), by_horizon),
+        (table.drop(columns="ds"), {"by": "unique_id", "delay": 3}),
+    ]:
+        with pytest.warns(gpo.ReliabilityWarning, match="'horizon' runs up to 3"):
+            gpo.combine(rows, "y", **options)
+    gpo.combine(table, "y", by="unique_id", time="ds", delay=3)
+    gpo.combine(table.set_index("ds"), "y", delay=3, **by_horizon)
 
 
 def test_a_hub_that_lacks_its_first_horizon_warns():

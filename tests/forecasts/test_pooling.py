@@ -54,7 +54,8 @@ def test_the_blend_is_that_of_a_plain_reading():
             count = discounts.sum()
             ratios = [total(x[..., k]) / total(np.median(x, axis=2)) for k in range(4)]
             ratios = np.minimum(ratios, 100)
-            masses = ((10 + series * count) / (10 + count * np.sum(ratios, axis=1))) ** 3
+            prior = 10 + series / 2
+            masses = ((prior + series * count) / (prior + count * np.sum(ratios, axis=1))) ** 3
             logs = np.log([total(pooled + s * (own - pooled)) / total(pooled) for s in shares]).T
             logs = logs.clip(-np.log(100), np.log(100))
             handicap = 0.5 * shares / np.sqrt(series * count)
@@ -79,6 +80,23 @@ def test_series_whose_best_experts_differ_move_to_weights_of_their_own():
         table.loc[rows.index, EXPERTS] = np.roll(rows[EXPERTS], shift, axis=1)
     late = quietly(table, "y").weights.groupby("unique_id").tail(50).groupby("unique_id").mean()
     assert np.diag(late).min() > 0.75
+
+
+def test_an_expert_that_is_wild_in_much_of_an_issue_sleeps_in_all_of_it():
+    table = backtest(series=12, horizons=(1,))
+    is_slip = table["cutoff"] == table["cutoff"][6]
+    stands_out = is_slip & (table["unique_id"] < "s07")
+    table.loc[stands_out, "a"] *= 10
+    assert quietly(table, "y").wild["value"].tolist() == table.loc[is_slip, "a"].tolist()
+
+
+def test_rows_of_two_with_one_in_other_units_do_not_make_the_other_look_good():
+    table = backtest(series=10, issues=20, sds=(3, 0.5, 0.5))
+    table.loc[table["cutoff"] < table["cutoff"][6], ["b", "c"]] = np.nan
+    clean = quietly(table, "y").forecast.to_numpy()
+    spoiled = quietly(table.assign(copy=1000 * table["a"]), "y").forecast.to_numpy()
+    errors = [(x / table["y"] - 1)[table["b"].notna()].std() for x in (clean, spoiled)]
+    assert errors[1] < 1.1 * errors[0]
 
 
 def test_the_units_of_one_series_change_no_weight():

@@ -90,6 +90,17 @@ def test_two_experts_warn_and_the_last_outcome_settles_it(row):
         assert (gpo.combine(x, y).forecast[row] == x[row, 0]) == bool(row)
 
 
+def test_a_wild_cell_that_could_not_be_outvoted_teaches_nothing():
+    x, y = loads()
+    x[0] = x[0, 0], np.nan, 1000 * x[0, 2]
+    result = quietly(x, y)
+    clean = gpo.combine(x[1:], y[1:]).forecast
+    assert rmse(result.forecast[1:], y[1:]) < 1.02 * rmse(clean, y[1:])
+    assert result.table.loc["combined", "rmse"] == pytest.approx(rmse(result.forecast, y))
+    assert (result.table["regret"] <= result.table["bound"]).iloc[1:].all()
+    np.testing.assert_allclose(live(x, y)[0], result.forecast)
+
+
 @pytest.mark.parametrize("shift", [300, 2000, 1e6])
 @pytest.mark.parametrize("experts", [3, 8])
 def test_an_expert_that_alone_sees_a_shift_is_followed_with_no_alarm(shift, experts):

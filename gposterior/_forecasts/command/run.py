@@ -15,7 +15,8 @@ from gposterior._forecasts.command.options import FIGURE_FILE, FILES, FORECAST_F
 from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.losses import ForecastLoss
 from gposterior._forecasts.tables import plain
-from gposterior._forecasts.tables.layout import Roles
+from gposterior._forecasts.tables.layout import Roles, is_horizon
+from gposterior._forecasts.tables.reading import with_horizons_checked
 from gposterior._forecasts.tables.table import ForecastTable
 
 _MOST_ROWS_AHEAD = 10
@@ -23,7 +24,11 @@ _MOST_ROWS_AHEAD = 10
 
 def run(options: argparse.Namespace) -> None:
     loss = _checked_options(options)
-    file, named, notes = _read(options)
+    text, separator, footer_notes = _text(options)
+    named = roles.named_in(list(text), options)
+    used, unused_notes = roles.in_use(text, named)
+    file = columns.read(used, separator, named, options)
+    notes = [*unused_notes, *file.notes, *footer_notes]
     # `combine` checks this too, but cannot name the line of the file.
     loss.check(
         file.forecasts.to_numpy(),
@@ -38,6 +43,9 @@ def run(options: argparse.Namespace) -> None:
         table = _plain_table(file, time_order, options.delay)
         labels = file.labels.iloc[time_order.rows]
         notes += time_order.notes
+    horizon = next(filter(is_horizon, text), None)
+    if horizon and not named.issued:
+        table = with_horizons_checked(table, pd.Index(text[horizon]), options.delay)
     if options.out and "combined" in labels:
         raise ValueError("combined.csv would have two columns called 'combined'. Rename the label.")
 
@@ -75,8 +83,8 @@ def _checked_options(options: argparse.Namespace) -> ForecastLoss:
     return loss
 
 
-def _read(options: argparse.Namespace) -> tuple[columns.Columns, roles.Named, list[str]]:
-    """With notes on what was left out."""
+def _text(options: argparse.Namespace) -> tuple[pd.DataFrame, str, list[str]]:
+    """The file's table, its separator, and notes on any lines under it."""
     wanted = roles.wanted_header(options)
     text, separator = files.read(options.file, wanted, options.encoding, options.sheet)
     text, footer_notes = columns.without_footer(roles.in_usual_spelling(text))
@@ -84,16 +92,14 @@ def _read(options: argparse.Namespace) -> tuple[columns.Columns, roles.Named, li
         outcome = cells.folded(options.outcome)
         text = text.drop(columns=[name for name in text if cells.folded(name) == outcome])
         text[options.outcome] = ""
-    named = roles.named_in(list(text), options)
-    text, unused_notes = roles.in_use(text, named)
-    file = columns.read(text, separator, named, options)
-    return file, named, [*unused_notes, *file.notes, *footer_notes]
+    return text, separator, footer_notes
 
 
 def _plain_table(file: columns.Columns, time_order: order.TimeOrder, delay: int) -> ForecastTable:
     rows = time_order.rows
     forecasts = file.forecasts.iloc[rows].set_axis(_time_axis(file, time_order))
-    given = Roles(by=file.series[rows] if file.by else None, expert=list(forecasts))
+    series = file.labels[file.by].iloc[rows].set_axis(forecasts.index)
+    given = Roles(by=series if file.by else None, expert=list(forecasts))
     return plain.read(forecasts, file.outcomes.to_numpy()[rows], given, delay)
 
 

@@ -33,6 +33,9 @@ def wild_forecasts(data: CombinerData, key: str, row: Entries, label: Hashable) 
     """In the row that has just been played, unless it has been warned of."""
     if data.ensemble.loss.name == "log" or row.was_warned[0]:
         return []
+    has_majority = np.count_nonzero(~np.isnan(row.forecasts)) > 2
+    if has_majority and not row.wild.any():  # The usual case
+        return []
     if not len(wild_warning.suspect_rows(row.forecasts, row.screened())):
         return []
     others = [entry for other, entry in _latest(data).items() if other != key]

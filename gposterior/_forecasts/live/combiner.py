@@ -132,12 +132,13 @@ class Combiner:
 
             diagnostics: list[Diagnostic] = []
             if entry.learned_at == NO_STEP:
+                rounds = data.state.ensemble.rounds
                 data, played = history.learned(data, key, entry, outcome)
                 newcomers, diagnostics = checks.still_exact(
                     data.newcomers, data.experts, played.forecasts[0], outcome
                 )
                 data = data._replace(newcomers=newcomers)
-                if not math.isnan(entry.combined):
+                if data.state.ensemble.rounds > rounds:
                     diagnostics += checks.doubtful_columns(data)
             else:
                 data, played = history.revised(data, key, entry._replace(outcome=outcome))

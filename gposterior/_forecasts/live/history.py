@@ -12,7 +12,7 @@ from gposterior._core.types import Array
 from gposterior._forecasts.ensemble import Ensemble
 from gposterior._forecasts.kernels import Played
 from gposterior._forecasts.live.ledger import Ledger
-from gposterior._forecasts.playing import Learned, take_steps
+from gposterior._forecasts.playing import Learned, play_steps, screen_steps
 from gposterior._forecasts.schedule import Schedule
 from gposterior._forecasts.screening import Screened
 
@@ -79,13 +79,26 @@ class Entries(NamedTuple):
             was_warned=np.array([x.was_warned for x in entries], bool),
         )
 
+    @classmethod
+    def single(cls, entry: Entry, experts: int) -> "Entries":
+        """As `of` gives it, but sooner."""
+        if len(entry.forecasts) != experts or len(entry.wild) != experts:
+            return cls.of([entry], experts, len(entry.issued))
+        return cls._make([np.array([field]) for field in entry])
+
     def each(self) -> list[Entry]:
         columns = [x.tolist() if x.ndim == 1 else x for x in self]
         return list(map(Entry._make, zip(*columns, strict=True)))
 
     def screened(self) -> Screened:
         count = (~np.isnan(self.forecasts)).sum(axis=1)
-        return Screened(wild=self.wild, counts=count, centre=self.centre, scale=self.scale)
+        return Screened(
+            wild=self.wild,
+            counts=count,
+            centre=self.centre,
+            scale=self.scale,
+            is_spoiled=np.zeros(len(count), bool),
+        )
 
     def schedule(self) -> Schedule:
         """Every step that was taken on these rows, in order."""
@@ -150,17 +163,16 @@ def with_experts(data: CombinerData, experts: pd.Index) -> CombinerData:
 
 def _played(data: CombinerData, entries: Entries, schedule: Schedule, state: Learned) -> Played:
     """Take the steps, which change `entries` and `state`."""
-    played = Played.empty(len(entries.outcome), len(data.experts), data.ensemble.size)
-    played = played._replace(forecast=entries.combined, issued=entries.issued)
-    take_steps(
-        data.ensemble,
-        entries.forecasts,
-        entries.outcome,
-        schedule,
-        state,
-        entries.screened(),
-        played,
+    played = Played(
+        forecast=entries.combined,
+        weights=np.empty(entries.forecasts.shape),
+        issued=entries.issued,
+        reference=np.empty(len(entries.outcome)),
+        slopes=np.empty(len(entries.outcome)),
     )
+    screened = entries.screened()
+    screen_steps(data.ensemble, entries.forecasts, entries.outcome, schedule, state, screened)
+    play_steps(data.ensemble, entries.forecasts, entries.outcome, schedule, state, screened, played)
     return played
 
 
@@ -199,8 +211,8 @@ def next_weights(data: CombinerData) -> Array:
 
 def predicted(data: CombinerData, key: str, forecasts: Array) -> tuple[CombinerData, Entries]:
     """With the row as it was played."""
-    entries = data.stacked([_unplayed(data, forecasts)])
-    state = data.state.copy()
+    entries = Entries.single(_unplayed(data, forecasts), len(data.experts))
+    state = data.state._replace(screen=data.state.screen.copy())
     _played(data, entries, _FORECAST_ONE, state)
     return _stepped(data, key, entries.each()[0], state), entries
 
@@ -208,7 +220,9 @@ def predicted(data: CombinerData, key: str, forecasts: Array) -> tuple[CombinerD
 def learned(
     data: CombinerData, key: str, entry: Entry, outcome: float
 ) -> tuple[CombinerData, Entries]:
-    entries = data.stacked([entry._replace(outcome=outcome, learned_at=data.steps)])
+    entries = Entries.single(
+        entry._replace(outcome=outcome, learned_at=data.steps), len(data.experts)
+    )
     state = data.state.copy()
     _played(data, entries, _LEARN_ONE, state)
     return _stepped(data, key, entries.each()[0], state), entries

@@ -74,7 +74,9 @@ def _by_name(names: list[Hashable], values: Array, experts: pd.Index) -> tuple[p
 
 
 def _floats(values: Any, what: str) -> Array:
-    # The usual case, for which making a Series would take most of a call's time.
+    # The usual cases, for which making a Series would take most of a call's time.
     if isinstance(values, list) and all(isinstance(x, float) for x in values):
         return np.array(values, float)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
+        return values.astype(float)
     return numbers(pd.Series(values), what)

@@ -30,8 +30,8 @@ class ScoredRows(NamedTuple):
     edges: Array
 
     @classmethod
-    def of(cls, played: Played, grouping: Grouping) -> "ScoredRows":
-        is_scored = ~np.isnan(played.reference[grouping.order])
+    def of(cls, forecast: Array, outcomes: Array, grouping: Grouping) -> "ScoredRows":
+        is_scored = ~np.isnan(forecast + outcomes)[grouping.order]
         scored_before = np.append(0, np.cumsum(is_scored))
         return cls(grouping.order[is_scored], np.unique(scored_before[grouping.edges]))
 
@@ -86,15 +86,18 @@ def guarantee(
     if why_unbounded(ensemble):
         return Guarantee(seen=seen, gap=gap, inverse_rate=inverse_rate, divergence=divergence)
 
+    # A row that taught nothing has the slope 0, and leaves no gap.
+    reference = np.nan_to_num(played.reference)
+    slopes = np.nan_to_num(played.slopes)
     strategy = scale_free(ensemble.method)
     if ensemble.is_compiled:
         gap, inverse_rate = chi2_gaps(
-            frozen(forecasts), *scored, seen, frozen(played.reference), frozen(played.slopes)
+            frozen(forecasts), *scored, seen, frozen(reference), frozen(slopes)
         )
     else:
         for s, rows in enumerate(scored.split()):
-            errors = forecasts[np.ix_(rows, seen[s])] - played.reference[rows, None]
-            losses = np.nan_to_num(errors * played.slopes[rows, None])
+            errors = forecasts[np.ix_(rows, seen[s])] - reference[rows, None]
+            losses = np.nan_to_num(errors * slopes[rows, None])
             gap[s], inverse_rate[s] = _adaptive_gap(strategy, losses)
 
     # A single expert's divergence depends only on how many there are.

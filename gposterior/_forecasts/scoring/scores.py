@@ -51,7 +51,7 @@ def score(data: CombinationData, others: Comparators) -> Score:
     paid = data.losses(data.forecast[rows, None])
     member_paid = data.losses(data.reference[rows, None])
     awake = ~np.isnan(others.forecasts)
-    is_counted = awake & (others.share > 0)
+    is_counted = awake & (others.share > 0) & ~np.isnan(member_paid)
     with np.errstate(invalid="ignore"):  # Log losses and divergences may be infinite.
         losses = data.losses(others.forecasts)
         counted = others.share * (member_paid - data.losses(others.guaranteed))

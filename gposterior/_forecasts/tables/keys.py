@@ -10,16 +10,35 @@ from gposterior._forecasts.tables import frames, times
 from gposterior._forecasts.tables.layout import Roles
 from gposterior._forecasts.tables.times import Times
 
-LEVEL_DECIMALS = 10
-"""Levels that agree to so many decimals are the same, as 0.15 and 0.1 + 0.05 are."""
+LEVEL_DECIMALS = 6
+"""Levels that agree to so many decimals are the same, as 0.1 is in single and double precision."""
+_DENSE = 4
+"""Up to so many possible codes for each row, a lookup table is much quicker than hashing."""
 
 
 def ranks(parts: list[Array]) -> Array:
     """Codes 0, 1, … for the distinct rows of these codes, in lexical order."""
     codes = np.zeros(len(parts[0]), int)
+    span = 1
     for part in parts:
-        codes = pd.factorize(codes * (part.max() + 1) + part, sort=True)[0]
-    return codes
+        size = int(part.max()) + 1
+        if span * size > _DENSE * len(codes):
+            codes, span = _compacted(codes, span)
+        codes *= size
+        codes += part
+        span *= size
+    return _compacted(codes, span)[0]
+
+
+def _compacted(codes: Array, span: int) -> tuple[Array, int]:
+    """Without the gaps among codes that are below `span`, and their new span."""
+    if span > _DENSE * len(codes):
+        codes, distinct = pd.factorize(codes, sort=True)
+        return codes, len(distinct)
+    is_used = np.zeros(span, bool)
+    is_used[codes] = True
+    places = is_used.cumsum() - 1
+    return places[codes], int(places[-1]) + 1
 
 
 def first_rows(codes: Array) -> Array:

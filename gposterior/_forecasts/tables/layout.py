@@ -65,7 +65,6 @@ STATSFORECAST = Layout(
 )
 LAYOUTS = (HUBVERSE, STATSFORECAST)
 OUTPUT_TYPE = "output_type"
-HORIZON = "horizon"
 _INTERVAL_END = re.compile(r".+-(lo|hi)-\d+(\.\d+)?", re.IGNORECASE)
 _ALWAYS_SERIES = "target"
 """Two targets of a hub are two quantities, whatever else the user takes to be the series."""
@@ -154,11 +153,13 @@ def rows_to_combine(output_types: pd.Series) -> tuple[Array, list[str]]:
     return is_kept, [f"Only the quantiles are combined, and not the {count:,} rows of {others}."]
 
 
+def is_horizon(name: Hashable) -> bool:
+    return isinstance(name, str) and name.casefold() == "horizon"
+
+
 def is_no_forecast(name: Hashable) -> bool:
     """The horizon, or an end of an interval, such as AutoETS-lo-90."""
-    if not isinstance(name, str):
-        return False
-    return name.casefold() == HORIZON or bool(_INTERVAL_END.fullmatch(name))
+    return is_horizon(name) or (isinstance(name, str) and bool(_INTERVAL_END.fullmatch(name)))
 
 
 def expert_columns(columns: list[Hashable], roles: Roles) -> list[Hashable]:
@@ -167,7 +168,7 @@ def expert_columns(columns: list[Hashable], roles: Roles) -> list[Hashable]:
     if listed is None:
         # A table of nothing but interval ends was chosen for them.
         chosen = [name for name in columns if not is_no_forecast(name)]
-        return chosen or [name for name in columns if str(name).casefold() != HORIZON]
+        return chosen or [name for name in columns if not is_horizon(name)]
     for name in listed:
         if name not in columns or listed.count(name) > 1:
             raise ValueError(f"Column {name!r} is named twice, and can have only one role.")

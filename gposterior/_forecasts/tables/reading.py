@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from gposterior._core.diagnostics import diagnostic
 from gposterior._forecasts.tables import dated, frames, layout, plain, times
 from gposterior._forecasts.tables.layout import Roles
 from gposterior._forecasts.tables.table import ForecastTable
@@ -26,8 +28,29 @@ def read(forecasts: Any, outcomes: Any, given: Roles, delay: int) -> ForecastTab
     layout.require_complete(roles)
     _require_dates_named(table, roles)
     if roles.time is None:
-        return plain.read(table, outcomes, roles, delay)
+        result = plain.read(table, outcomes, roles, delay)
+    else:
+        result = _read_dated(table, outcomes, roles, known, delay)
+    horizon = next(filter(layout.is_horizon, names), None)
+    if horizon is None or roles.issued is not None:
+        return result
+    return with_horizons_checked(result, frames.column_or_level(table, horizon), delay)
 
+
+def with_horizons_checked(table: ForecastTable, horizons: pd.Index, delay: int) -> ForecastTable:
+    """For a table that shows its horizons and not its issues, so that only `delay` protects it."""
+    steps = pd.to_numeric(pd.Series(horizons.unique().tolist()), errors="coerce").dropna()
+    series_names = [] if table.series_labels is None else table.series_labels.names
+    are_mixed = len(steps) > 1 and table.dating is None and horizons.name not in series_names
+    if not (are_mixed or steps.max() > delay):
+        return table
+    finding = diagnostic("horizon_without_issue", name=horizons.name, longest=float(steps.max()))
+    return table._replace(diagnostics=(*table.diagnostics, finding))
+
+
+def _read_dated(
+    table: pd.DataFrame, outcomes: Any, roles: Roles, known: layout.Layout | None, delay: int
+) -> ForecastTable:
     keys, table = frames.split_keys(roles.by, table)
     rows = dated.Rows.of(table, keys, outcomes, roles)
     reading: list[str] = []
@@ -44,8 +67,8 @@ def _require_dates_named(table: pd.DataFrame, roles: Roles) -> None:
     if roles.issued is not None:
         return
     levels = [table.index.get_level_values(j) for j in range(table.index.nlevels)]
-    may_be_dates = [dtype.kind not in "fiub" for dtype in table.dtypes]
-    columns = [pd.Index(column) for _, column in table.loc[:, may_be_dates].items()]
+    is_number = np.array([dtype.kind in "fiub" for dtype in table.dtypes.tolist()])
+    columns = [pd.Index(table.iloc[:, j]) for j in np.flatnonzero(~is_number)]
     distinct: list[pd.Index] = []
     for column in filter(times.are_dates, [*columns, *levels]):
         if not any(column.dtype == other.dtype and column.equals(other) for other in distinct):

@@ -25,12 +25,12 @@ class Times(NamedTuple):
 
 
 def are_dates(column: pd.Index | pd.Series) -> bool:
-    if getattr(column.dtype, "kind", "O") in "fiubcm":
-        return False
-    first = next((x for x in column.array[:100] if x is not None and pd.notna(x) is True), None)
+    if column.dtype.kind in "fiubcmM":
+        return column.dtype.kind == "M"
+    first = next((x for x in column.array[:100] if pd.notna(x) is True), None)
     if isinstance(first, str):
         return bool(re.fullmatch(ISO_DATE, first))
-    return column.dtype.kind == "M" or isinstance(first, dt.date | np.datetime64 | pd.Period)
+    return isinstance(first, dt.date | np.datetime64 | pd.Period)
 
 
 def comparable(labels: pd.Index) -> pd.Index:
