@@ -233,6 +233,12 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "horizon. Outcomes were taken to be known at the first issue after their date.",
         "Pass the table with all its horizons, or raise delay if the outcomes came later.",
     ),
+    "horizon_without_issue": (
+        "The table's {name!r} runs up to {longest:g}, and nothing says when its forecasts were "
+        "made, so they may have learned from outcomes that came later.",
+        "Name the date that is forecast in time, and the date of the forecast in issued. Or give "
+        "each horizon a series of its own, with a delay that covers it.",
+    ),
     "unmatched_series": (
         "The table of outcomes has none for {count:,} of the series, such as ({example}), so "
         "they are neither learned from nor scored.",

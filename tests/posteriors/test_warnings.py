@@ -197,7 +197,19 @@ CASES = {
     "falling_labels": lambda: gpo.combine(
         FORECASTS.set_axis(pd.RangeIndex(2020, 2000, -1, name="year")), Y
     ),
-    "distant_expert": lambda: gpo.combine(FORECASTS.assign(a=1000 * FORECASTS["a"]), Y),
+    "distant_expert": lambda: gpo.combine(FORECASTS + [0, 1000, 2000, 3000], Y),
+    "wild_forecast": lambda: gpo.combine(FORECASTS.assign(a=1000 * FORECASTS["a"]), Y),
+    "other_units": lambda: gpo.combine((FORECASTS + 50) * [1, 1, 1, 10], Y + 50),
+    "no_first_horizon": lambda: gpo.combine(
+        FORECASTS.assign(reference_date=range(20), target_end_date=range(1, 21)), Y
+    ),
+    "horizon_without_issue": lambda: gpo.combine(FORECASTS.assign(horizon=3), Y),
+    "unmatched_series": lambda: gpo.combine(
+        FORECASTS.assign(shop=[1, 2] * 10, day=range(20)),
+        pd.DataFrame({"shop": 1, "day": range(20), "sales": Y}),
+        by="shop",
+        time="day",
+    ),
     "similar_expert": respelt_expert,
     "wide_losses": lambda: run(5 * TABLE, "squint"),
     "family_cut": lambda: gpo.select(lambda m: [[-float(m)]], max_classes=4),
