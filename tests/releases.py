@@ -69,6 +69,9 @@ def figures(result):
     """The numbers of all its tables, by name."""
     result = result.posterior if isinstance(result, gpo.Learner) else result
     found = {x: getattr(result, x, None) for x in ("table", "history", "weights", "log_mass")}
+    if isinstance(result, gpo.Combination):  # The rows and columns that every release has
+        rows = ["combined", "mean", "best convex", *result.weights.columns]
+        found["table"] = result.table.loc[rows, :"realised"]
     if hasattr(result, "summary"):
         found["summary"] = result.summary()
     return {
