@@ -41,6 +41,8 @@ _OWN_PART = 0.25
 _WILD_SHARE = 1 / 3
 _FEW = 5
 """An expert's issue is wild if more than this share of its forecasts are, and more than so many."""
+_SOUND_SHARE = 0.1
+"""Its later issues are wild too, until the share falls below this."""
 
 RowLoss = Callable[[Array], Array]
 """From a forecast for each row to its loss, which is NaN if either is missing."""
@@ -110,7 +112,13 @@ def wild_by_issue(forecasts: Array, wild: Array, issues: Array) -> Array:
     for k in np.flatnonzero(wild.any(axis=0)):
         is_present = ~np.isnan(forecasts[:, k])
         wild_rows = np.bincount(issues, wild[:, k])
-        is_wild_issue = wild_rows > np.maximum(_WILD_SHARE * np.bincount(issues, is_present), _FEW)
+        rows = np.bincount(issues, is_present)
+        ticks = np.arange(len(rows))
+        falls_asleep = wild_rows > np.maximum(_WILD_SHARE * rows, _FEW)
+        wakes = ~falls_asleep & (wild_rows < _SOUND_SHARE * rows)
+        last_fall = np.maximum.accumulate(np.where(falls_asleep, ticks, -1))
+        last_waking = np.maximum.accumulate(np.where(wakes, ticks, -1))
+        is_wild_issue = last_fall > last_waking
         result[:, k] |= is_present & is_wild_issue[issues]
     would_be_empty = (result | np.isnan(forecasts)).all(axis=1)
     result[would_be_empty] = wild[would_be_empty]
@@ -203,10 +211,14 @@ def _ensemble_shares(
     known_series = np.maximum(batches.over_series(np.ones(len(batches.ticks))), 1)
     known_batches = np.maximum(batches.over_series(batches.running_counts()), 1)
     latest = batches.latest(series, ticks)
-    criteria = []
+    least = np.full(len(ticks), np.inf)
+    shares = np.zeros(len(ticks))
     for share, by_batch in zip(_SHARES, log_ratios, strict=True):
         pooled = batches.over_series(by_batch) / known_series
         handicap = share * _HANDICAP / np.sqrt(known_batches)
         own = np.where(latest >= 0, by_batch[latest], 0.0)
-        criteria.append((1 - _OWN_PART) * pooled[ticks] + _OWN_PART * own + handicap[ticks])
-    return _SHARES[np.argmin(criteria, axis=0)]
+        criterion = ((1 - _OWN_PART) * pooled + handicap)[ticks] + _OWN_PART * own
+        is_better = criterion < least
+        least[is_better] = criterion[is_better]
+        shares[is_better] = share
+    return shares

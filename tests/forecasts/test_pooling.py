@@ -88,6 +88,10 @@ def test_an_expert_that_is_wild_in_much_of_an_issue_sleeps_in_all_of_it():
     stands_out = is_slip & (table["unique_id"] < "s07")
     table.loc[stands_out, "a"] *= 10
     assert quietly(table, "y").wild["value"].tolist() == table.loc[is_slip, "a"].tolist()
+    # It does not wake while it is still wild in a few series.
+    is_next = table["cutoff"] == table["cutoff"][7]
+    table.loc[is_next & (table["unique_id"] < "s02"), "a"] *= 10
+    assert quietly(table, "y").wild["value"].tolist() == table.loc[is_slip | is_next, "a"].tolist()
 
 
 def test_rows_of_two_with_one_in_other_units_do_not_make_the_other_look_good():

@@ -1,5 +1,6 @@
 """What tells the rows of a table apart: series, issue, time and level."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ _DENSE = 4
 
 def ranks(parts: list[Array]) -> Array:
     """Codes 0, 1, … for the distinct rows of these codes, in lexical order."""
-    codes = np.zeros(len(parts[0]), int)
+    fits_32_bits = math.prod(int(part.max()) + 1 for part in parts) < 2**31
+    codes = np.zeros(len(parts[0]), np.int32 if fits_32_bits else int)
     span = 1
     for part in parts:
         size = int(part.max()) + 1
@@ -64,7 +66,7 @@ class Levels(NamedTuple):
             )
         places = np.unique(values.round(LEVEL_DECIMALS), return_inverse=True)[1]
         labels = pd.Series(values).groupby(places).min()
-        return cls(places[codes], pd.Index(labels.to_numpy(), name=column.name))
+        return cls(places.astype(np.int32)[codes], pd.Index(labels.to_numpy(), name=column.name))
 
 
 class Keys(NamedTuple):
@@ -103,12 +105,13 @@ class Keys(NamedTuple):
         return ranks([self.series, *(part.codes for part in self._coded())])
 
     def at(self, rows: Array) -> "Keys":
+        """The codes of a long table are narrow to save memory, and these are fit for sums."""
         return Keys(
             series=self.series[rows],
             series_labels=self.series_labels,
-            issues=self.issues and self.issues._replace(codes=self.issues.codes[rows]),
-            times=self.times._replace(codes=self.times.codes[rows]),
-            levels=self.levels and self.levels._replace(codes=self.levels.codes[rows]),
+            issues=self.issues and self.issues._replace(codes=self.issues.codes[rows].astype(int)),
+            times=self.times._replace(codes=self.times.codes[rows].astype(int)),
+            levels=self.levels and self.levels._replace(codes=self.levels.codes[rows].astype(int)),
         )
 
     def series_frame(self) -> pd.DataFrame:

@@ -33,16 +33,17 @@ def from_long(table: pd.DataFrame, outcomes: Array, keys: Keys, roles: Roles) ->
         raise ValueError(f"Row {columns.argmin()} has no {roles.expert!r}. Every row needs one.")
     shape = (int(rows.max()) + 1, len(experts))
     frames.require_size(shape[0] * shape[1])
-    cells = rows * shape[1] + columns
+    cells = rows * shape[1]
+    cells += columns
     is_filled = np.zeros(shape, bool)
-    is_filled.flat[cells] = True
+    is_filled.ravel()[cells] = True
     if is_filled.sum() < len(cells):
         row = int(pd.Index(cells).duplicated().argmax())
         owner = f"Expert {experts.tolist()[columns[row]]!r}"
         raise _repeat_error(owner, table.drop(columns=roles.value), keys, cells, row)
 
     values = np.full(shape, np.nan)
-    values.flat[cells] = frames.numbers(table[roles.value], f"Column {roles.value!r}")
+    values.ravel()[cells] = frames.numbers(table[roles.value], f"Column {roles.value!r}")
     by_row = np.full(shape[0], np.nan)
     np.fmax.at(by_row, rows, outcomes)
     is_other = outcomes < by_row[rows]

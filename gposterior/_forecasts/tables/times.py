@@ -58,7 +58,11 @@ def read(column: pd.Index) -> Times:
     ranks, distinct = values.factorize(sort=True)
     first_spellings = np.unique(ranks, return_index=True)[1]
     labels = savable(labels[first_spellings])
-    return Times(codes=ranks[codes], values=distinct.rename(name), labels=labels.rename(name))
+    return Times(
+        codes=ranks.astype(np.int32)[codes],
+        values=distinct.rename(name),
+        labels=labels.rename(name),
+    )
 
 
 def _kind(values: pd.Index) -> str:
