@@ -1,12 +1,13 @@
 """Medians across the experts of each row. NaN is a missing forecast."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._core.types import Array, frozen
-from gposterior._core.vectors.simd import kernel
+from gposterior._core.types import Array
+from gposterior._core.vectors.simd import inlined, kernel
 
 _BLOCK_CELLS = 50_000
 """A block of this size stays in the cache."""
@@ -27,33 +28,44 @@ def _blocks(forecasts: Array) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(forecasts), step))
 
 
-def _median(values: Array, count: Array) -> Array:
-    """Many times as fast as `np.nanmedian`, since NumPy sorts short rows with vector code."""
-    ordered = np.sort(values, axis=1)
-    rows = np.arange(len(values))
-    return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
+@inlined
+def _deviation(ordered: Array, row: int, count: int, median: float, rank: int) -> float:
+    """The `rank`-th least distance from the median: the nearest values are a run of neighbours."""
+    least = math.inf
+    for first in range(count - rank + 1):
+        least = min(
+            least, max(median - ordered[row, first], ordered[row, first + rank - 1] - median)
+        )
+    return least
 
 
 @kernel
-def _middle_of_row(row: Array) -> tuple[Array, Array, Array]:
-    """For a Combiner, whose step would otherwise be spent in calling NumPy."""
-    values = row[~np.isnan(row)]
-    median = deviation = np.nan
-    if len(values):
-        median = np.median(values)
-        deviation = np.median(np.abs(values - median))
-    return np.full(1, len(values)), np.full(1, median), np.full(1, _SD_PER_MAD * deviation)
+def _middle_of_sorted(ordered: Array, counts: Array, medians: Array, sds: Array) -> None:
+    for row in range(len(ordered)):
+        count = ordered.shape[1]
+        while count and math.isnan(ordered[row, count - 1]):
+            count -= 1
+        counts[row] = count
+        if not count:
+            medians[row] = sds[row] = math.nan
+            continue
+        lower = (count - 1) // 2
+        upper = count // 2
+        median = (ordered[row, lower] + ordered[row, upper]) / 2
+        deviations = _deviation(ordered, row, count, median, lower + 1)
+        deviations += _deviation(ordered, row, count, median, upper + 1)
+        medians[row] = median
+        sds[row] = _SD_PER_MAD * deviations / 2
 
 
 def middle(forecasts: Array) -> Middle:
-    if len(forecasts) == 1:
-        return Middle(*_middle_of_row(frozen(forecasts[0])))
-    count = forecasts.shape[1] - np.isnan(forecasts).sum(axis=1)
-    median, deviation = np.empty((2, len(forecasts)))
+    """Many times as fast as `np.nanmedian`, since NumPy sorts short rows with vector code."""
+    rows = len(forecasts)
+    result = Middle(counts=np.empty(rows, int), median=np.empty(rows), sd=np.empty(rows))
     for block in _blocks(forecasts):
-        median[block] = _median(forecasts[block], count[block])
-        deviation[block] = _median(abs(forecasts[block] - median[block, None]), count[block])
-    return Middle(counts=count, median=median, sd=_SD_PER_MAD * deviation)
+        ordered = np.sort(forecasts[block], axis=1)
+        _middle_of_sorted(ordered, result.counts[block], result.median[block], result.sd[block])
+    return result
 
 
 def median_weights(forecasts: Array, masses: Array, row_masses: Array) -> Array:

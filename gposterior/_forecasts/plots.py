@@ -178,4 +178,4 @@ def _draw_savings(
         best = int(np.argmax([np.nansum(gains(expert)) for expert in data.forecasts.T]))
     colour = colours.get(best, _DARK)
     (expert,) = ax.plot(time.x, saved_so_far(data.forecasts[:, best]), color=colour, linewidth=1.2)
-    _legend(ax, [combined, expert], ["combined", f"best: {data.experts[best]}"])
+    _legend(ax, [combined, expert], ["combined", f"best in total: {data.experts[best]}"])

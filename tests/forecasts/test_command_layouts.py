@@ -84,6 +84,18 @@ def test_once_the_time_is_named_rows_may_share_it_in_any_order(command):
     np.testing.assert_allclose(by_line["combined"], expected.forecast)
 
 
+def test_a_backtest_whose_times_are_numbers(command):
+    weeks = {name: BACKTEST[name].dt.isocalendar().week.astype(int) for name in ("ds", "cutoff")}
+    BACKTEST.assign(**weeks).to_csv("in.csv", index=False)
+    assert_same(command("in.csv --outcome y"), gpo.combine(BACKTEST.assign(**weeks), "y"))
+
+
+@pytest.mark.parametrize("spelling", ["CASES", "cases.", "ｃａｓｅｓ"])
+def test_a_series_that_may_be_misspelt_is_refused(spelling, command):
+    HUB.assign(target=HUB["target"].mask(HUB.index == 5, spelling)).to_csv("in.csv", index=False)
+    assert "line 7 may or may not be the series" in command("in.csv --outcome observation")
+
+
 def test_a_horizon_with_no_issue_warns(tmp_path, capsys):
     TABLE.assign(Horizon=2).to_csv(tmp_path / "in.csv")
     assert main(["combine", str(tmp_path / "in.csv"), "--outcome", "load"]) == 0

@@ -119,6 +119,16 @@ def test_it_is_followed_where_one_series_of_many_shifts():
     assert abs(error[40:45]).max() < 10
 
 
+def test_it_is_followed_at_every_horizon_where_all_the_series_shift():
+    table = backtest(series=9, issues=45)
+    is_shifted = table["ds"] > table["cutoff"][60]
+    table.loc[is_shifted, ["y", "d"]] = table.loc[is_shifted, ["y", "d"]].add(
+        3 * table["y"], axis=0
+    )
+    error = gpo.combine(table, "y").forecast.to_numpy() / table["y"] - 1
+    assert abs(error[table["cutoff"] >= table["cutoff"][120]]).max() < 0.1
+
+
 def test_an_expert_that_alone_knows_the_holidays_is_trusted_from_the_second():
     x, y = loads(rows=200)
     x[20::40, 2] += 20_000

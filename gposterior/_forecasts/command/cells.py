@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ _LONGEST_LISTED = 40
 
 
 def folded(name: str) -> str:
-    """Without the differences of case, spaces and underscores."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+    """Without the differences of case, spaces, underscores and the forms of Unicode."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 def column_named(name: str, columns: list[str], option: str) -> str:

@@ -108,10 +108,11 @@ def _require_one_spelling(cells: pd.Series, noun: str) -> None:
     if (cells == "").any():
         raise ValueError(f"Line {(cells == '').idxmax()} has no {noun} in column {cells.name!r}.")
     spellings = cells.drop_duplicates()
-    is_respelling = spellings.map(folded).duplicated()
+    plain = spellings.map(lambda x: folded(x).rstrip("."))
+    is_respelling = plain.duplicated()
     if is_respelling.any():
         line = is_respelling.idxmax()
-        first = next(x for x in spellings if folded(x) == folded(cells[line]))
+        first = spellings[plain == plain[line]].iloc[0]
         raise ValueError(
             f"{cells[line]!r} in line {line} may or may not be the {noun} {first!r}. Spell them "
             "alike, or more differently."

@@ -2,7 +2,7 @@
 
 The test is Diebold and Mariano's (1995). All the rows of one time are added up, so series and
 levels may depend on each other in any way. Dependence over time is allowed for by estimating the
-variance from the lowest cosine frequencies, which gives a t statistic (Müller, 2004).
+variance from the lowest cosine frequencies, with equal weights, which gives a t statistic.
 """
 
 import math
