@@ -36,6 +36,7 @@ nav:
       - guides/hierarchy.md
       - guides/gibbs.md
       - guides/forecasters.md
+      - guides/hub.md
   - Using it:
       - robust.md
       - choosing.md
