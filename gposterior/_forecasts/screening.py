@@ -167,6 +167,8 @@ def _judge(row: int, forecasts: Array, rows: Middle, state: ScreenState, out: Sc
         own_limit = limit_after_wild if state.was_wild[k] else limit
         allowed = max(own_limit * scale, _NEAR * sd, _REACH * state.reach[k])
         out.wild[row, k] = _distance(forecasts[k], centre, max(scale, sd)) > _MARGIN * allowed
+        if is_alone:  # The row would be left with no forecast, so the fault must be plain.
+            out.wild[row, k] &= centre != 0 and _is_other_magnitude(forecasts[k], centre, centre)
 
 
 @inlined
@@ -184,6 +186,9 @@ def _learn(
     state.running[_LAST_OUTCOME] = outcome
     if rows.counts[row] == 1:
         out.centre[row] = outcome
+        for k in range(len(forecasts)):
+            if not math.isnan(forecasts[k]):
+                state.was_wild[k] &= _is_other_magnitude(forecasts[k], outcome, outcome)
         return
     centre = rows.median[row]
     sd = rows.sd[row]

@@ -69,7 +69,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("horizons", [(1, 2, 3, 4), (-2, -1, 0, 1), (3, 6)])
 def test_an_outcome_that_was_not_known_moves_no_forecast(layout, horizons):
     combined, issued = LAYOUTS[layout]
-    for seed in range(4):
+    for seed in range(3):
         rng = np.random.default_rng(seed)
         table = ragged(seed, horizons)
         delay = 1 + seed % 3

@@ -90,6 +90,17 @@ def test_two_experts_warn_and_the_last_outcome_settles_it(row):
         assert (gpo.combine(x, y).forecast[row] == x[row, 0]) == bool(row)
 
 
+def test_a_lone_forecast_is_set_aside_only_while_it_is_plainly_in_other_units():
+    x, y = loads(rows=40)
+    x[20:, 1:] = np.nan
+    x[19:23, 0] *= 1000
+    x[30:] += 20_000  # A later shift, which it sees, is no reason to doubt it.
+    y[30:] += 20_000
+    forecast = quietly(x, y).forecast
+    assert forecast.index[forecast.isna()].tolist() == [20, 21, 22]
+    assert forecast[23:].tolist() == x[23:, 0].tolist()
+
+
 def test_a_wild_cell_that_could_not_be_outvoted_teaches_nothing():
     x, y = loads()
     x[0] = x[0, 0], np.nan, 1000 * x[0, 2]
