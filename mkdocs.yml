@@ -38,6 +38,7 @@ nav:
       - guides/hierarchy.md
       - guides/gibbs.md
       - guides/forecasters.md
+      - guides/hub.md
   - Using it:
       - report.md
       - intervals.md

@@ -10,7 +10,7 @@ import pandas as pd
 from gposterior._core import labelled
 from gposterior._core.arguments import MAX_NODES, whole_number
 from gposterior._core.types import Array
-from gposterior._forecasts.table import numbers
+from gposterior._forecasts.tables.frames import numbers
 
 
 def read_experts(experts: Any) -> pd.Index:
@@ -74,7 +74,9 @@ def _by_name(names: list[Hashable], values: Array, experts: pd.Index) -> tuple[p
 
 
 def _floats(values: Any, what: str) -> Array:
-    # The usual case, for which making a Series would take most of a call's time.
+    # The usual cases, for which making a Series would take most of a call's time.
     if isinstance(values, list) and all(isinstance(x, float) for x in values):
         return np.array(values, float)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
+        return values.astype(float)
     return numbers(pd.Series(values), what)
