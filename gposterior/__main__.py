@@ -31,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="gposterior",
         description="Compare generalized posteriors with Bayes on your model.",
-        epilog=f"The methods are {', '.join(METHODS)}. To combine the forecasts in a CSV file, "
+        epilog=f"The methods are {', '.join(METHODS)}. To combine the forecasts in a table, "
         "see `gposterior combine --help`.",
         allow_abbrev=False,
     )
@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
 def _combine_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="gposterior combine",
-        description="Combine the forecasts in a CSV file, with weights that learn from outcomes.",
+        description="Combine the forecasts in a table, with weights that learn from outcomes.",
         allow_abbrev=False,
     )
     combine_options.add_options(parser)

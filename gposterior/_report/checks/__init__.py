@@ -8,8 +8,8 @@ something in about one right model of twenty. A difference must also be large en
 
 The checks have some modules in common: `verdict` for what they say, `reported` for what a fault
 does to the user's quantities, `regression` for tests on residuals, and `counts` for the likelihoods
-of counts. `masking` is the search behind `outliers`. They write `scipy.stats` in full, which SciPy
-then imports when it is first used.
+of counts. `masking` is the search behind `outliers`, and `pivot` a part of the remedy of `groups`.
+They write `scipy.stats` in full, which SciPy then imports when it is first used.
 """
 
 from gposterior._report.checks.autocorrelation import autocorrelation

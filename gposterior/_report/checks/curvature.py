@@ -126,9 +126,10 @@ def _remedy(best: _Curve, along_predictor: _Curve | None) -> Remedy:
     name = along_predictor.axis
     words, terms = f"Add the square of {name}.", f"I(center({quoted(name)}) ** 2)"
     if along_predictor.is_spline:
-        words, terms = f"Add a spline in {name}.", f"bs({quoted(name)}, df=5)"
+        words = f"Add a spline in {name}, and report gpo.effect({name!r}) in place of its slope."
+        terms = f"bs({quoted(name)}, df=5)"
     if best.axis == FITTED:
         return Remedy(
             words=f"{of_fit} It also bends along {name}.", terms=terms, are_words_needed=True
         )
-    return Remedy(words=words, terms=terms)
+    return Remedy(words=words, terms=terms, are_words_needed=along_predictor.is_spline)

@@ -12,20 +12,19 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from gposterior._core.display import roughly, rounded
+from gposterior._core.display import roughly
 from gposterior._core.types import Array
 from gposterior._fits.clusters import Clusters
 from gposterior._fits.fit import Fit, Missing
 from gposterior._fits.residuals import Residuals
 from gposterior._models.remedy import Remedy, quoted
 from gposterior._report.checks import regression, reported
+from gposterior._report.checks.pivot import about_pivot
 from gposterior._report.checks.verdict import LEVEL, Finding, Inapplicable, Scatter, Verdict, listed
 
 _FEWEST_FOR_EFFECTS = 6
 """Fewer levels get a coefficient each, and are too few for a sandwich."""
 _MOST_DERIVED_LEVELS = 10
-_MOST_CORRELATION = 0.3
-"""Of the groups' levels and slopes, for a remedy that takes them to be independent."""
 _MOST_TESTS = 300
 _MOST_PLOTTED = 30
 _VARIANCE_RATIOS = np.logspace(-3, 4, 57)
@@ -153,7 +152,8 @@ def _finding(fit: Fit, residuals: Residuals, found: _Variation) -> Finding:
         words = f"Let the slope of {predictor} vary by {column}."
         terms = f"{quoted(predictor)}:C({quoted(column)})"
         if is_many:
-            terms = f"(0 + {_about_pivot(residuals, found)}|{quoted(column)})"
+            about = about_pivot(residuals, found.clusters, predictor)
+            terms = f"(0 + {about}|{quoted(column)})"
 
     if is_many and len(fit.clusters) < 2 and not fit.time:
         clustered = replace(fit, clusters=[*fit.clusters, found.clusters])
@@ -167,36 +167,6 @@ def _finding(fit: Fit, residuals: Residuals, found: _Variation) -> Finding:
         Remedy(words=words, terms=terms, are_words_needed=predictor is None),
         found.gain,
         precedes=() if predictor is None else ("autocorrelation",),
-    )
-
-
-def _about_pivot(residuals: Residuals, found: _Variation) -> str:
-    """The predictor, less the value at which the groups' levels are unrelated to their slopes.
-
-    Bambi takes a group's effects to be independent. About any other origin that is false, and
-    biases the coefficients that compare the groups.
-    """
-    assert found.predictor
-    numbers = found.clusters.numbers
-    x = residuals.numbers[found.predictor].to_numpy()
-    line, rates = regression.linear_predictor(residuals)
-    errors = residuals.observed - residuals.fitted
-    if residuals.is_discrete:  # On the scale of the link
-        errors = errors / (rates**2 if np.ptp(rates) else np.maximum(residuals.fitted, 1e-9))
-    rest = regression.less_fit(
-        line + errors, regression.orthonormal(regression.design_of(residuals, without=found.column))
-    )
-    rows = pd.DataFrame({"x": x, "y": rest, "xx": x * x, "xy": x * rest})
-    means = rows.groupby(numbers).mean()
-    spreads = means["xx"] - means["x"] ** 2
-    means = means[spreads > spreads.median() / 4]  # The other groups' slopes are mostly noise.
-    slopes = (means["xy"] - means["x"] * means["y"]) / spreads[means.index]
-    levels = means["y"] - slopes * means["x"]
-    if not abs(levels.corr(slopes)) > _MOST_CORRELATION:
-        return quoted(found.predictor)
-    pivot = -levels.cov(slopes) / slopes.var()
-    return (
-        f"I({quoted(found.predictor)} {'-' if pivot > 0 else '+'} {rounded(abs(pivot), x.std())})"
     )
 
 
