@@ -1,6 +1,8 @@
 """The one way to run jobs on threads."""
 
+import importlib.util
 import signal
+import sys
 import threading
 import time
 from functools import partial
@@ -117,3 +119,12 @@ def test_the_wrappers_cover_every_row_once():
     values = np.arange(10.0)
     split_among_threads(lambda rows, step: np.add(rows, step, out=rows), [values], [1])
     assert_array_equal(values, np.arange(10) + 1)
+
+
+def test_a_lazy_import_of_jax_is_finished_before_the_threads_look_into_it(tmp_path, monkeypatch):
+    (tmp_path / "jax.py").write_text("import time\ntime.sleep(0.1)\nArray = list\n")
+    spec = importlib.util.spec_from_file_location("jax", tmp_path / "jax.py")
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "jax", module)
+    importlib.util.LazyLoader(spec.loader).exec_module(module)
+    assert run_jobs([lambda: module.Array] * 2, mostly_waiting=True) == [list, list]

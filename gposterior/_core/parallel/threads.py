@@ -10,6 +10,7 @@ either unsafe after `fork` or unsafe to enter from two threads.
 
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -122,6 +123,8 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], mostly_waiting: bool = False)
 
 def _run_with_helpers(batch: _Batch[Result], count: int) -> None:
     helpers: list[Future[None]] = []
+    if count:
+        _finish_lazy_import("jax")
     try:
         for _ in range(count):
             helpers.append(_helper_pool().submit(copy_context().run, batch.run_unstarted))
@@ -133,6 +136,14 @@ def _run_with_helpers(batch: _Batch[Result], count: int) -> None:
         batch.stop.set()
         wait(_cancel_unstarted(helpers))
         raise
+
+
+def _finish_lazy_import(name: str) -> None:
+    """ArviZ leaves JAX to be imported at first use, and SciPy then looks into it on any thread.
+
+    Before Python 3.12.3, a thread that comes second finds that module empty.
+    """
+    getattr(sys.modules.get(name), "__name__", None)
 
 
 def _cancel_unstarted(helpers: list[Future[None]]) -> list[Future[None]]:
