@@ -20,6 +20,7 @@ from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.bambi.design import (
+    CommonTerm,
     Design,
     GroupTerm,
     LinearPredictor,
@@ -123,7 +124,7 @@ def _linear_predictor(
     return LinearPredictor(
         parameter=parameter.name,
         intercept=parameter.intercept_term and _name(parameter.intercept_term),
-        slopes=[_name(x) for x in terms],
+        common_terms=[_common_term(x) for x in terms],
         common=common,
         offsets=[
             RowArray(f"{name} {number}", [_term_values(x.term, data)])
@@ -138,6 +139,17 @@ def _linear_predictor(
             for x in parameter.group_specific_terms.values()
         ],
         inverse_link=_inverse_link(model, response, parameter),
+    )
+
+
+def _common_term(term: Term) -> CommonTerm:
+    components = term.term.components
+    is_factor = all(x.kind == "categoric" for x in components)
+    row_sums = np.reshape(term.data, (len(term.data), -1)).sum(axis=1)
+    return CommonTerm(
+        slopes=_name(term),
+        components=frozenset(x.name for x in components),
+        spans_intercept=is_factor and bool(np.all(row_sums == 1)),
     )
 
 

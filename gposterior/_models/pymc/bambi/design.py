@@ -69,17 +69,30 @@ class Smooth:
 
 
 @dataclass(frozen=True, eq=False)
+class CommonTerm:
+    slopes: str
+    components: frozenset[str]
+    """The variables and calls that it multiplies. An interaction has several."""
+    spans_intercept: bool
+    """Whether it is a factor with a column for every level."""
+
+
+@dataclass(frozen=True, eq=False)
 class LinearPredictor:
     parameter: str
     """Of the likelihood, such as mu."""
     intercept: str | None
-    slopes: Sequence[str]
+    common_terms: Sequence[CommonTerm]
     common: RowArray | None
     offsets: Sequence[RowArray]
     smooths: Sequence[Smooth]
     group_terms: Sequence[GroupTerm]
     inverse_link: Callable[[Variable, dict[str, Variable]], Variable]
     """It takes the other parameters too, since an ordinal family needs its thresholds."""
+
+    @property
+    def slopes(self) -> list[str]:
+        return [x.slopes for x in self.common_terms]
 
     def arrays(self) -> Iterator[RowArray]:
         optional = [self.common, *(x.predictor for x in self.group_terms)]
