@@ -5,8 +5,8 @@ Its distribution is the mixture of its posteriors in those classes, weighted by 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,19 @@ import pandas as pd
 from gposterior._core.arguments import probability
 from gposterior._core.types import Array, VarNames, named
 from gposterior._posteriors import draws, tables
-from gposterior._posteriors.draws import as_list
 from gposterior._posteriors.record import PosteriorData
-from gposterior._selection.record import SelectionData
 from gposterior._selection.reliability import log_weight_error
 
 
-class _Component(NamedTuple):
-    """One parameter's posterior within one class."""
+class Component(NamedTuple):
+    """The posterior within one class, or within several that have the same parameters."""
+
+    log_share: float
+    posterior: PosteriorData
+
+
+class _Marginal(NamedTuple):
+    """One parameter's posterior within one component."""
 
     values: Array
     weights: Array
@@ -42,44 +47,53 @@ class _Average(NamedTuple):
     probability: float
 
 
-def summary(data: SelectionData, var_names: VarNames, prob: float) -> pd.DataFrame:
+def summary(components: list[Component], var_names: VarNames, prob: float) -> pd.DataFrame:
     tail = (1 - probability(prob, "prob")) / 2
-    wanted = as_list(var_names)
-    components = defaultdict(list)
-    for log_share, posterior in zip(data.log_shares, data.classes, strict=True):
-        if posterior and posterior.has_values:
-            for label, component in _components(posterior, log_share, wanted).items():
-                components[label].append(component)
+    items = _items(var_names)
+    unknown = [x for x in items if isinstance(x, str)]
+    marginals = defaultdict(list)
+    for log_share, posterior in components:
+        if not posterior.has_values:
+            continue
+        # Classes may differ in their variables. All else in var_names is the posterior's to read.
+        own = [x for x in items if not isinstance(x, str) or _has(posterior, x)]
+        unknown = [x for x in unknown if x not in own]
+        if own or not items:
+            asked = var_names if len(own) == len(items) else own
+            for label, marginal in _marginals(posterior, log_share, asked).items():
+                marginals[label].append(marginal)
 
-    unknown = [name for name in wanted if not _any_within(components, name)]
     if unknown:
         raise ValueError(f"var_names has {unknown}, which no class with any weight has.")
-    rows = {label: tuple(_average(mixture, tail)) for label, mixture in components.items()}
+    rows = {label: tuple(_average(mixture, tail)) for label, mixture in marginals.items()}
     return pd.DataFrame.from_dict(rows, "index", columns=list(_Average._fields))
 
 
-def _is_within(label: str, name: str) -> bool:
-    """Whether the label is that name, or that of one of its entries, as `b[0]` is of `b`."""
-    return label == name or label.startswith(f"{name}[")
+def _items(var_names: Any) -> list[Any]:
+    if var_names is None:
+        return []
+    if isinstance(var_names, str | Mapping) or not isinstance(var_names, Iterable):
+        return [var_names]
+    return list(var_names)
 
 
-def _any_within(labels: Iterable[str], name: str) -> bool:
-    return any(_is_within(label, name) for label in labels)
-
-
-def _components(
-    posterior: PosteriorData, log_share: float, wanted: list[str]
-) -> dict[str, _Component]:
-    """Of the wanted scalars that this class has, or of its usual ones if none are named."""
+def _has(posterior: PosteriorData, name: str) -> bool:
+    """Whether it has a variable of that name, or such an entry, as `b[0]` is of `b`."""
     variables = [*named(posterior.nodes.values), *posterior.layout.derived]
-    names = [name for name in variables if _any_within(wanted, name)]
-    if wanted and not names:
-        return {}
-    scalars = draws.scalars(posterior, names)
-    mcse = tables.summary(posterior, names)["mcse"]
+    if name in variables:
+        return True
+    owners = [x for x in variables if name.startswith(f"{x}[")]
+    return bool(owners) and name in draws.scalars(posterior, owners).variables
+
+
+def _marginals(
+    posterior: PosteriorData, log_share: float, var_names: VarNames
+) -> dict[str, _Marginal]:
+    scalars = draws.scalars(posterior, var_names)
+    mcse = tables.summary(posterior, var_names)["mcse"]
     error = log_weight_error(posterior)
     return {
-        label: _Component(
+        label: _Marginal(
             values=values,
             weights=scalars.weights,
             mcse=mcse[label],
@@ -87,11 +101,10 @@ def _components(
             log_weight_error=error,
         )
         for label, values in scalars.variables.items()
-        if not wanted or any(_is_within(label, name) for name in wanted)
     }
 
 
-def _average(components: list[_Component], tail: float) -> _Average:
+def _average(components: list[_Marginal], tail: float) -> _Average:
     log_shares = np.array([x.log_share for x in components])
     log_total = np.logaddexp.reduce(log_shares)
     shares = np.exp(log_shares - log_total)

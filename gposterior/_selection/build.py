@@ -1,6 +1,7 @@
 """From the posterior on a union to a selection's record, with its notes and diagnostics."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,13 @@ import pandas as pd
 from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.lazy import Lazy
 from gposterior._core.types import Array
+from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.union import joint_log_mass
 from gposterior._posteriors import build, notes
 from gposterior._posteriors.record import PosteriorData
 from gposterior._selection.family import Family
-from gposterior._selection.record import SelectionData, SelectionPath
+from gposterior._selection.path import play_path
+from gposterior._selection.record import SelectionData
 from gposterior._selection.search import NEGLIGIBLE_SHARE, UnionPosterior, class_log_shares
 
 _TIE = 1e-9
@@ -20,12 +23,13 @@ _TIE = 1e-9
 
 
 def selection_of(
-    family: Family, posterior: UnionPosterior, path: Lazy[SelectionPath]
+    family: Family, posterior: UnionPosterior, ladder: Ladder, progressbar: bool
 ) -> SelectionData:
-    """The path is dropped if the rows have no order."""
+    """There is no path if the rows have no order."""
+    path = Lazy(partial(play_path, posterior.union, ladder, posterior.strategy, progressbar))
     labels = pd.Index(family.labels, name="class", tupleize_cols=False)
     why_unordered = posterior.union.model.rows.why_unordered
-    return SelectionData(
+    data = SelectionData(
         strategy=posterior.strategy,
         prior=pd.Series(np.exp(family.log_prior()), labels),
         log_shares=posterior.log_shares,
@@ -37,6 +41,10 @@ def selection_of(
         path=None if why_unordered else path,
         no_rounds=why_unordered,
     )
+    # The path keeps both of these, and may be played after the user's executor has shut down.
+    posterior.union.release()
+    ladder.executor = None
+    return data
 
 
 def _class_posteriors(posterior: UnionPosterior) -> list[PosteriorData | None]:
@@ -71,6 +79,8 @@ def _notes(family: Family, posterior: UnionPosterior) -> list[str]:
     for on_nodes in union.classes:
         label = on_nodes.model.class_label[0]
         all_notes += [f"In class {label!r}: {note}" for note in on_nodes.notes]
+    if failure := family.failures.get(len(family.models) + 1):
+        all_notes.append(f"The search could go no further. {failure}")
     if family.has_default_prior and family.is_listed:
         all_notes += _on_order(family, posterior)
     return all_notes

@@ -5,6 +5,7 @@ function may be endless, so a class is read only when it is asked for.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 from scipy.special import polygamma
 
 from gposterior._core import arguments
-from gposterior._core.types import Array
+from gposterior._core.types import Array, take
 from gposterior._models import variables
 from gposterior._models.evaluator import Evaluator, naming_class
 from gposterior._models.problem import as_evaluator
@@ -25,6 +26,10 @@ from gposterior._nodes.union import class_log_prior, class_weight
 _MOST_CLASSES = 100
 _MOST_EXPERTS = 2_000_000
 _MOST_CELLS = 100_000_000
+
+_MOST_GROWTH = 32
+"""How many times the size of the last visited class a class far ahead may be expected to have."""
+_TRIAL_DRAWS = 4
 
 
 class Family:
@@ -50,6 +55,14 @@ class Family:
         """Whether those are known to be all."""
         self._experts = 0
         """In all the tables among them."""
+        self.ahead: dict[int, Evaluator] = {}
+        """Later classes that have been read and not visited, by m."""
+        self._unreadable = math.inf
+        """The least m ahead for which the function gave no class."""
+        self.failures: dict[int, str] = {}
+        """Why, where that was an error."""
+        self.is_speculative = False
+        """The search has gone on because of a probe, so a class that fails only stops it."""
 
     @property
     def is_listed(self) -> bool:
@@ -62,6 +75,9 @@ class Family:
     def log_prior(self) -> Array:
         """Normalised over the classes that have been visited."""
         return class_log_prior(self._weight, len(self.models))
+
+    def log_weight(self, m: int) -> float:
+        return math.log(self._weight(m))
 
     def unvisited(self) -> float:
         """The prior mass of the other classes, or NaN if it cannot be known."""
@@ -85,7 +101,59 @@ class Family:
             raise ValueError("The family is empty: there is no class 1.")
         return len(self.models) > before
 
+    def furthest(self, after: int, wanted: int) -> int:
+        """The last class up to `wanted` that can be read, or else `after`. It is put in `ahead`."""
+        low = after
+        high = int(min(wanted, self._affordable(), self._unreadable - 1))
+        m = high
+        while low < high:
+            if self._read_ahead(m):
+                low = m
+            else:
+                high = m - 1
+            m = (low + high + 1) // 2
+        return low
+
+    def _affordable(self) -> float:
+        """The last class that may be read ahead, if sizes go on growing at their latest rate."""
+        most = self._max_classes or _MOST_CLASSES
+        if self._is_full() or len(self.models) < 2:
+            return len(self.models)
+        before, last = (max(_size(model), 1) for model in self.models[-2:])
+        if last <= before:
+            return most
+        room = float(_MOST_GROWTH)
+        if not self.models[-1].prior:
+            most_experts = min(_MOST_EXPERTS, _MOST_CELLS / max(self.models[0].rounds, 1))
+            room = min(room, most_experts / last)
+        return min(most, len(self.models) + math.log(room) / math.log(last / before))
+
+    def _read_ahead(self, m: int) -> bool:
+        """Whether there is such a class. The function need not have been written for it."""
+        if m not in self.ahead and m < self._unreadable:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    model = self._read(m)
+                    if model:
+                        self._weight(m)
+                        _try_losses(model)
+                        self.ahead[m] = model
+            except (ValueError, TypeError) as error:
+                self.note_failure(m, error)
+            if m not in self.ahead:
+                self._unreadable = m
+        return m in self.ahead
+
+    def note_failure(self, m: int, error: Exception) -> None:
+        self.failures[m] = str(error).partition("\n")[0]
+
     def _is_at_limit(self) -> bool:
+        if self._is_full():
+            return True
+        m = len(self.models) + 1
+        return self.is_speculative and not self._read_ahead(m) and m in self.failures
+
+    def _is_full(self) -> bool:
         if self._max_classes is not None:
             return len(self.models) >= self._max_classes
         if self.is_listed or not self.models:
@@ -101,21 +169,41 @@ class Family:
         if labels is not None and m > len(labels):
             self.ended = True
             return
-        label = m if labels is None else labels[m - 1]
-        with naming_class(label):
-            problem = self._problem_at(m)
-            if problem is None and not self.is_listed:
-                self.ended = True
-                return
-            model = as_evaluator(problem).as_class(label)
-            require_proper(model, "The evidence")
-            _require_same_rounds(model, self.models)
-            _require_same_observations(model, self.models)
+        model = self.ahead.pop(m, None) or self._read(m)
+        if model is None:
+            self.ended = True
+            return
         if not model.prior and model.experts is not None:
             self._experts += len(model.experts)
             arguments.node_count(self._experts, 1, "The union")
         self.models.append(model)
         self.ended = labels is not None and m == len(labels)
+
+    def _read(self, m: int) -> Evaluator | None:
+        """None if the function ends the family there."""
+        label = m if self._listed_labels is None else self._listed_labels[m - 1]
+        with naming_class(label):
+            problem = self._problem_at(m)
+            if problem is None and not self.is_listed:
+                return None
+            model = as_evaluator(problem).as_class(label)
+            require_proper(model, "The evidence")
+            _require_same_rounds(model, self.models)
+            _require_same_observations(model, self.models)
+        return model
+
+
+def _size(model: Evaluator) -> int:
+    return model.dimensions if model.experts is None else len(model.experts)
+
+
+def _try_losses(model: Evaluator) -> None:
+    """A loss that reads more columns than its data have fails only when it is evaluated."""
+    if model.dimensions and model.prior and model.rounds:
+        points = model.prior.draw(_TRIAL_DRAWS, np.random.default_rng(0))
+        log_prior, values = model.prior.evaluate(points)
+        if np.isfinite(log_prior).any():
+            model.block(take(values, np.isfinite(log_prior)), 0, 1)
 
 
 def _by_label(classes: object) -> dict[Hashable, object]:

@@ -1,5 +1,6 @@
 """The reasons to doubt a selection, and the Monte Carlo error of a class's weight."""
 
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from gposterior._core.diagnostics import Diagnostic
@@ -13,13 +14,21 @@ _WORTH_CHECKING = 0.01
 
 
 def of_selection(data: SelectionData) -> list[Diagnostic]:
-    diagnostics = list(data.diagnostics)
-    for label, share, posterior in zip(data.prior.index, data.shares, data.classes, strict=True):
+    classes = zip(data.prior.index, data.shares, data.classes, strict=True)
+    return of_classes(classes, data.diagnostics)
+
+
+def of_classes(
+    classes: Iterable[tuple[Hashable, float, PosteriorData | None]], shared: Sequence[Diagnostic]
+) -> list[Diagnostic]:
+    """The union's `shared` diagnostics, and then those of each label, share and posterior."""
+    diagnostics = list(shared)
+    for label, share, posterior in classes:
         if posterior and _is_worth_checking(posterior, share):
             diagnostics += [
                 replace(diagnostic, reason=f"In class {label!r}: {diagnostic.reason}")
                 for diagnostic in of_posterior(posterior)
-                if diagnostic not in data.diagnostics
+                if diagnostic not in shared
             ]
     return diagnostics
 

@@ -1,5 +1,6 @@
 """The public `Selection`: one posterior over a union of classes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,6 +22,7 @@ from gposterior._posteriors.result import Posterior
 from gposterior._posteriors.runs.reliability import of_run
 from gposterior._posteriors.runs.result import Run
 from gposterior._selection import averaging
+from gposterior._selection.averaging import Component
 from gposterior._selection.printing import selection_display
 from gposterior._selection.record import SelectionData
 from gposterior._selection.reliability import of_selection
@@ -29,6 +31,8 @@ from gposterior._selection.tables import class_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+REGRET_COLUMNS = ["regret", "regret_error", "bound"]
 
 
 class Selection(Result[SelectionData], display=selection_display):
@@ -45,20 +49,28 @@ class Selection(Result[SelectionData], display=selection_display):
 
     @property
     def probabilities(self) -> pd.Series:
-        """The posterior mass of each class."""
+        """The posterior mass of each class that was visited. Subsets come best first."""
         data = data_of(self)
         return pd.Series(data.shares, data.prior.index, name="probability")
 
     @property
+    def inclusion(self) -> pd.Series:
+        """For `nested` and `subsets`: each term's probability of being in the model."""
+        raise ValueError(
+            "inclusion needs a family from gpo.nested or gpo.subsets, whose classes are made of "
+            "terms. These classes have only probabilities."
+        )
+
+    @property
     def unvisited(self) -> float:
-        """The prior mass of the classes that an endless family was not asked for.
+        """The prior mass of the classes that were not visited.
 
         It is zero for a family that ended, and NaN for an endless one under your own weights.
         """
         return data_of(self).unvisited
 
     def posterior(self, label: Any) -> Posterior:
-        """The posterior within one class."""
+        """The posterior within one class. A subset's terms may be named in any order."""
         data = data_of(self)
         labels = data.prior.index.tolist()
         if label not in labels:
@@ -86,8 +98,11 @@ class Selection(Result[SelectionData], display=selection_display):
         """As `Posterior.summary`, given the classes that have each parameter.
 
         `probability` is the posterior mass of those classes. Parameters are matched by name.
+
+        In `nested` and `subsets` every class has every parameter, since a term that is left out
+        is 0. The figures count those zeros, and a term's `probability` is its inclusion.
         """
-        return averaging.summary(data_of(self), var_names, prob)
+        return averaging.summary(self._components, var_names, prob)
 
     @settings_kept()
     def log_predictive(self, rows: Any) -> pd.Series:
@@ -102,17 +117,23 @@ class Selection(Result[SelectionData], display=selection_display):
         return predict.predict(self._mixture, rows, prob, calibrated, generator(random_seed))
 
     @property
+    def _components(self) -> list[Component]:
+        data = data_of(self)
+        classes = zip(data.log_shares, data.classes, strict=True)
+        return [Component(log_share, posterior) for log_share, posterior in classes if posterior]
+
+    @property
     def _mixture(self) -> Mixture:
-        """The classes that have any weight, each with its probability."""
-        classes = zip(self.probabilities, data_of(self).classes, strict=True)
-        return [(share, posterior) for share, posterior in classes if posterior and share]
+        """The components that have any weight, each with its probability."""
+        mixture = [(math.exp(log_share), posterior) for log_share, posterior in self._components]
+        return [(share, posterior) for share, posterior in mixture if share]
 
     @cached_property
     def run(self) -> Run:
         """The online path over the whole union."""
         data = data_of(self)
         if not data.path:
-            raise ValueError(f"The online path needs rounds, and there are none: {data.no_rounds}")
+            raise ValueError(f"There is no online path: {data.no_rounds}")
         run = data.path.get().run
         warn(of_run(run), data.strategy.name)
         return Run(run)
@@ -123,25 +144,30 @@ class Selection(Result[SelectionData], display=selection_display):
 
         | column | meaning |
         |---|---|
-        | `prior` | its prior mass, among the classes that were visited |
+        | `prior` | its prior mass among those visited, or for `subsets` among all |
         | `probability`, `mcse` | its posterior mass, and the Monte Carlo error of that |
         | `log_evidence`, `log_evidence_error` | its own, for `bayes`, `hedge` and `adahedge` |
         | `regret`, `regret_error` | against its best expert, or else its Bayesian posterior |
         | `bound` | the guarantee on that regret, or NaN |
+
+        For `nested` and `subsets` under `bayes` with no `loss_range`, the last three are NaN until
+        `run` has been asked for, which takes seconds for each class.
         """
         data = data_of(self)
         table = class_table(data)
-        regret_columns = ["regret", "regret_error", "bound"]
         if data.path:
             _ = self.run  # It gives the path's warnings, once.
-            table[regret_columns] = data.path.get().regrets
+            table[REGRET_COLUMNS] = data.path.get().regrets
         else:
-            table[regret_columns] = np.nan
+            table[REGRET_COLUMNS] = np.nan
         return table
 
     @settings_kept()
     def plot(self, *, axes: Any = None) -> "Figure":
-        """Two panels: the probabilities beside the prior, and how they moved as data came in."""
+        """Two panels: the probabilities beside the prior, and how they moved as data came in.
+
+        For `nested` and `subsets`: which terms the best classes hold, and each term's inclusion.
+        """
         from gposterior._selection.plots import plot_selection
 
         return plot_selection(data_of(self), axes)

@@ -15,6 +15,7 @@ from gposterior._nodes.ladder import Ladder
 from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.union import experts
 from gposterior._selection.family import Family
+from gposterior._selection.lookahead import Lookahead, tempered_like
 
 NEGLIGIBLE_SHARE = 1e-3
 """The probability of a class."""
@@ -37,9 +38,35 @@ class UnionPosterior:
         return np.exp(self.log_shares)
 
 
-def search(family: Family, ladder: Ladder, strategy: Strategy) -> UnionPosterior:
+def search(
+    family: Family, ladder: Ladder, strategy: Strategy, rng: np.random.Generator
+) -> UnionPosterior:
     """Visit all of a listed family, and of an endless one as much as holds weight."""
     family.extend(math.inf if family.is_listed else 1 + _PATIENCE)
+    posterior = _follow(family, ladder, strategy)
+    lookahead = Lookahead(family, rng)
+    while not (family.is_listed or family.ended):
+        promising = _promising_class(lookahead, posterior)
+        if promising is None:
+            break
+        family.is_speculative = True
+        if not family.extend(promising):
+            break
+        posterior = _follow(family, ladder, strategy)
+    return posterior
+
+
+def _promising_class(lookahead: Lookahead, posterior: UnionPosterior) -> int | None:
+    rate = posterior.player.inverse_temperature()
+    if not 0 < rate < math.inf:  # The weights have learned nothing.
+        return None
+    tempered = tempered_like(posterior.strategy, rate)
+    stop = _classes_to_visit(posterior.shares)
+    return lookahead.promising_class(posterior.union, tempered, stop, NEGLIGIBLE_SHARE)
+
+
+def _follow(family: Family, ladder: Ladder, strategy: Strategy) -> UnionPosterior:
+    """Go on until a series of classes holds no weight."""
     posterior = _posterior(family, ladder, strategy)
     while family.extend(_classes_to_visit(posterior.shares)):
         posterior = _posterior(family, ladder, strategy)

@@ -1,0 +1,303 @@
+"""A normal approximation to the posterior of each of many classes, from the compiled gradient.
+
+A quasi-Newton climb comes near the mode. The normal is then matched to the gradient at 2d points
+around its centre, which is Gaussian variational inference by a cubature rule. For a normal
+posterior that is Laplace's approximation. Unlike Laplace's, it follows the skew of a scale, and
+needs no second derivative at the kink of a Laplace prior.
+
+A normal is `centre + root @ z` for a standard z, and `root` is upper triangular. `heights` are log
+densities and `slopes` their gradients. Coordinates are those of a `Centring`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.types import Array
+from gposterior._core.vectors.gradient import call
+from gposterior._core.vectors.simd import kernel
+from gposterior._selection.terms.algebra import (
+    added,
+    column_product,
+    cubature_points,
+    diagonal,
+    dot,
+    log_determinant,
+    product,
+    root_of_inverse,
+    row_product,
+    update_bfgs,
+)
+from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
+
+_MOST_SWEEPS = 30
+_MOST_CLIMBING_STEPS = 200
+_MOST_BACKTRACKS = 40
+_LONGEST_FIRST_STEP = 10.0
+_LONGEST_SHIFT = 3.0
+"""In sds, as the line above."""
+_FAR_OFF = 1.0
+"""The log of the factor by which a sweep corrects an sd, past which its slope means little."""
+_UNDAMPED_SWEEPS = 4
+"""Full steps may swing about the answer, so later ones are halved."""
+
+
+class Density(NamedTuple):
+    """The log posterior of any class, up to the log evidence."""
+
+    address: int
+    table: Array
+    """With `address`, the gradient that takes a flagged point."""
+    zero: Array
+    constants: Array
+    """By which the gradient's log density is too high, for each coordinate that is pinned."""
+    order: Array
+    """Of the coordinates. The last ones have a marginal normal that the others do not enter."""
+    hierarchy: Hierarchy
+    pulls: Array
+
+
+class Anchor(NamedTuple):
+    """The full model's log posterior to second order, from which every class's fit starts."""
+
+    point: Array
+    slope: Array
+    curvature: Array
+    zero: Array
+    """Where the terms are 0, after centring."""
+
+
+class Tolerance(NamedTuple):
+    """A fit is done when a sweep changes it by less."""
+
+    log_sd: float
+    squared_shift: float
+
+
+class Normal(NamedTuple):
+    log_evidence: float
+    centre: Array
+    root: Array
+
+
+class _Class(NamedTuple):
+    free: Array
+    constant: float
+    point: Array
+    """The flagged point. This and `slope` and `work` are overwritten by each evaluation."""
+    slope: Array
+    work: Array
+    centred: Array
+    pulls: Array
+
+
+@kernel
+def _class_of(density: Density, is_pinned: Array) -> _Class:
+    size = len(is_pinned)
+    point = np.zeros(2 * size)
+    free = np.empty(size, np.int64)
+    count = 0
+    constant = 0.0
+    for j in density.order:
+        if is_pinned[j]:
+            point[size + j] = 1.0
+            constant += density.constants[j]
+        else:
+            free[count] = j
+            count += 1
+    # The map leaves alone a child that is not centred and has no pull.
+    children = density.hierarchy.children
+    centred = np.empty(len(children), np.bool_)
+    pulls = np.zeros((len(children), 2))
+    for j in range(len(children)):
+        centred[j] = density.hierarchy.centred[j] and not is_pinned[children[j]]
+        if not is_pinned[children[j]]:
+            pulls[j, 0] = density.pulls[j, 0]
+            pulls[j, 1] = density.pulls[j, 1]
+    work = np.zeros((len(children), WORK_COLUMNS))
+    return _Class(free[:count], constant, point, np.zeros(2 * size), work, centred, pulls)
+
+
+@kernel
+def _place(density: Density, own: _Class, x: Array) -> float:
+    """Put the model's own coordinates in `own.point`, and return the log Jacobian."""
+    for j in range(len(density.zero)):
+        own.point[j] = density.zero[j]
+    for j in range(len(x)):
+        own.point[own.free[j]] = x[j]
+    children, _, intercepts, starts, parents, links = density.hierarchy
+    return restore_point(
+        own.point, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
+    )
+
+
+@kernel
+def _height(density: Density, own: _Class, x: Array, slope: Array) -> float:
+    """It fills in the slope, and is -inf where either is not finite."""
+    height = _place(density, own, x) - own.constant
+    height += call(density.address, own.point, own.slope, density.table)
+    children, _, intercepts, starts, parents, links = density.hierarchy
+    pull_back(
+        own.slope, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
+    )
+    total = height
+    for j in range(len(x)):
+        slope[j] = own.slope[own.free[j]]
+        total += slope[j]
+    return height if math.isfinite(total) else -math.inf
+
+
+@kernel
+def _climb(density: Density, own: _Class, x: Array, root: Array) -> Array:
+    """BFGS, as far as a slope that would be usual among the posterior's draws."""
+    size = len(x)
+    slope = np.empty(size)
+    height = _height(density, own, x, slope)
+    white_slope = row_product(slope, root)
+    inverse = diagonal(size, 1.0)
+    for iteration in range(_MOST_CLIMBING_STEPS + size):
+        white_step = column_product(inverse, white_slope)
+        rise = dot(white_step, white_slope)
+        if not (height > -math.inf and rise > max(1.0, size / 4)):
+            break
+        step = column_product(root, white_step)
+        length = 1.0 if iteration else min(1.0, _LONGEST_FIRST_STEP / math.sqrt(rise))
+        for _ in range(_MOST_BACKTRACKS):
+            trial = added(x, length, step)
+            trial_height = _height(density, own, trial, slope)
+            if trial_height > height + 1e-4 * length * rise:
+                break
+            length *= 0.3
+        else:
+            break
+        trial_slope = row_product(slope, root)
+        update_bfgs(inverse, white_step, length, added(white_slope, -1.0, trial_slope))
+        x = trial
+        height = trial_height
+        white_slope = trial_slope
+    return x
+
+
+@kernel
+def _sweep(
+    density: Density, own: _Class, centre: Array, root: Array, points: Array
+) -> tuple[float, Array, Array]:
+    """The mean height, slope and curvature under the normal, in its standard coordinates."""
+    size = len(centre)
+    weight = 0.5 / size
+    slope = np.empty(size)
+    mean_height = 0.0
+    mean_slope = np.zeros(size)
+    falls = np.zeros((size, size))
+    for i in range(size):
+        step = column_product(root, points[i])
+        for sign in (1.0, -1.0):
+            mean_height += weight * _height(density, own, added(centre, sign, step), slope)
+            for j in range(size):
+                mean_slope[j] += weight * slope[j]
+                falls[i, j] -= weight * sign * slope[j]
+    return mean_height, row_product(mean_slope, root), product(product(points, falls), root)
+
+
+@kernel
+def _start(own: _Class, anchor: Anchor) -> tuple[Array, Array, Array]:
+    """The anchor's point, and the centre and root that would be right if it were exact."""
+    size = len(own.free)
+    flags = own.point[len(anchor.point) :]
+    point = np.empty(size)
+    slope = np.empty(size)
+    curvature = np.empty((size, size))
+    for i in range(size):
+        row = anchor.curvature[own.free[i]]
+        point[i] = anchor.point[own.free[i]]
+        slope[i] = anchor.slope[own.free[i]]
+        for j in range(len(flags)):
+            slope[i] -= flags[j] * row[j] * (anchor.zero[j] - anchor.point[j])
+        for j in range(size):
+            curvature[i, j] = row[own.free[j]]
+    root, _ = root_of_inverse(curvature)
+    return point, added(point, 1.0, column_product(root, row_product(slope, root))), root
+
+
+@kernel
+def _fit(density: Density, own: _Class, anchor: Anchor, tolerance: Tolerance) -> Normal:
+    """If it does not settle, the normal with the best lower bound on the log evidence. That is
+    -inf if no finite density was found."""
+    point, centre, root = _start(own, anchor)
+    size = len(centre)
+    height = _height(density, own, point, np.empty(size))
+    if not size:
+        return Normal(height, centre, root)
+    if not _height(density, own, centre, np.empty(size)) > height:
+        centre = point
+    points = cubature_points(size)
+    log_volume = size * math.log(2 * math.pi) / 2
+    best = Normal(-math.inf, centre, root)
+    mismatch = math.inf
+    shifts = 0
+    for _ in range(_MOST_SWEEPS):
+        if mismatch > _FAR_OFF:
+            centre = _climb(density, own, centre, root)
+        height, slope, curvature = _sweep(density, own, centre, root, points)
+        if height == -math.inf:
+            root = product(root, diagonal(size, 0.25))
+            continue
+        lower_bound = height + size / 2 + log_volume + log_determinant(root)
+        if lower_bound > best.log_evidence:
+            best = Normal(lower_bound, centre, root)
+
+        correction, is_definite = root_of_inverse(curvature)
+        root = product(root, correction)
+        mismatch = 0.0
+        for i in range(size):
+            mismatch = max(mismatch, abs(math.log(correction[i, i])))
+            height += curvature[i, i] / 2  # From the mean height to that at the centre
+        if mismatch > _FAR_OFF:
+            continue
+        white_shift = row_product(slope, correction)
+        squared_shift = dot(white_shift, white_shift)
+        shift = column_product(root, white_shift)
+        if is_definite and mismatch < tolerance.log_sd and squared_shift < tolerance.squared_shift:
+            log_evidence = height + squared_shift / 2 + log_volume + log_determinant(root)
+            return Normal(log_evidence, added(centre, 1.0, shift), root)
+        shifts += 1
+        damping = 1.0 if shifts <= _UNDAMPED_SWEEPS else 0.5
+        centre = added(centre, min(damping, _LONGEST_SHIFT / math.sqrt(squared_shift)), shift)
+    return best
+
+
+@kernel
+def fit_and_transport(
+    density: Density,
+    anchor: Anchor,
+    tolerance: Tolerance,
+    pinned: Array,
+    counts: Array,
+    points: Array,
+) -> tuple[Array, Array, Normal]:
+    """Fit each class, and take so many of the points, in place, from standard draws to its own.
+
+    Returns the log evidences, the points' log Jacobians, and the last class's normal, in its free
+    coordinates. It is one kernel, since each caller of `_fit` would compile that again.
+    """
+    log_evidences = np.empty(len(pinned))
+    log_jacobians = np.empty(len(points))
+    normal = Normal(-math.inf, np.empty(0), np.zeros((0, 0)))
+    first = 0
+    for k in range(len(pinned)):
+        own = _class_of(density, pinned[k])
+        normal = _fit(density, own, anchor, tolerance)
+        log_evidences[k] = normal.log_evidence
+        log_scale = log_determinant(normal.root)
+        white = np.empty(len(own.free))
+        for i in range(first, first + counts[k]):
+            for j in range(len(white)):
+                white[j] = points[i, own.free[j]]
+            x = added(normal.centre, 1.0, column_product(normal.root, white))
+            log_jacobians[i] = log_scale + _place(density, own, x)
+            for j in range(points.shape[1]):
+                points[i, j] = own.point[j]
+        first += counts[k]
+    return log_evidences, log_jacobians, normal
