@@ -27,6 +27,7 @@ from gposterior._report.call import report
 from gposterior._report.result import Report
 from gposterior._selection.call import select
 from gposterior._selection.result import Selection
+from gposterior._selection.terms.family import nested, subsets
 
 __all__ = [
     "Calibration",
@@ -48,8 +49,10 @@ __all__ = [
     "compare",
     "environments",
     "load",
+    "nested",
     "posterior",
     "report",
     "run",
     "select",
+    "subsets",
 ]

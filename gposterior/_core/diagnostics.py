@@ -42,6 +42,10 @@ _USE_ADAPTED = "Leave out nodes= to get adapted ones, or use many more."
 _RAISE_BUDGET = "Raise the budget, as in nodes=20_000, or leave out nodes= if you gave your own."
 _BOUND_THE_LOSS = "Set loss_range, for instance to 'auto', or use a tighter prior."
 _RANGE_OR_RATE = "Set loss_range, or give eta a number."
+_FEWER_TERMS = (
+    "Reparameterise the model, or keep to 1000 classes and give method='hedge' and eta=1, which "
+    "is Bayes's rule with a ladder for each class."
+)
 
 # By code: the reason, which is a template for the figures, and the advice
 CATALOGUE: dict[str, tuple[str, str]] = {
@@ -172,6 +176,20 @@ CATALOGUE: dict[str, tuple[str, str]] = {
         "The search stopped at class {label!r}, and the last classes still hold {share:.1%} of the "
         "weight, so later ones may matter.",
         "Raise max_classes, or end the family yourself.",
+    ),
+    "unmixed_search": (
+        "The chains that walk among the classes disagree on {name!r} after {steps:,} steps, so the "
+        "inclusions may be further off than their errors say.",
+        "Raise the budget, as in nodes=20_000, or leave out terms that stand in for each other.",
+    ),
+    "poor_approximations": (
+        "Classes with {share:.0%} of the weight are far from normal, and too many to sample one by "
+        "one, so the probabilities may be further off than their errors say.",
+        _FEWER_TERMS,
+    ),
+    "no_approximation": (
+        "{fault}, so the normal approximations that guide the nodes may miss much of the weight.",
+        _FEWER_TERMS,
     ),
     "flat_criterion": (
         "The criterion is the same at every rate, so it chooses none.",
