@@ -10,7 +10,8 @@ What a family is:
 How `call` selects among them:
     kernels, approximation  a class's normal approximation, and draws from it
     anchoring               a good class, from which all the approximations start
-    survey, chains          the approximate posterior of the classes, from a list or from a walk
+    survey                  the approximate posterior of the classes, from a list or from a walk
+    chains, guide           the steps of that walk
     importance              nodes over the union, and their weights
     alone                   one class on a ladder, where a normal will not do
     by_importance           those steps put together, as a `record`

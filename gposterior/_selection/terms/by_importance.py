@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gposterior._core.arguments import MAX_CLASSES
-from gposterior._core.diagnostics import Diagnostic, diagnostic
+from gposterior._core.diagnostics import diagnostic
 from gposterior._core.lazy import Lazy
 from gposterior._core.parallel.workers import Parcel
 from gposterior._core.progress import report
@@ -72,7 +72,7 @@ def select_by_importance(
     log_totals = importance.log_sums(log_weights, nodes.classes, size)
     if log_totals.max() == -np.inf:
         raise ValueError("The loss is +inf at every node of every class. Check the model.")
-    sampled, diagnostics = _ladders_for_poor_fits(job, survey, figures, softmax(log_totals))
+    sampled, poor_share = _ladders_for_poor_fits(job, survey, figures, softmax(log_totals))
 
     # A ladder's evidence is under the prior as scaled to a mass of 1, and so must the others be.
     offset, offset_error = _log_prior_constant(job, survey, figures, log_totals, sampled)
@@ -95,8 +95,12 @@ def select_by_importance(
     for place in sampled:
         by_replicate[:, place] = shares[place] * survey.factors[:, place] / REPLICATES
     inclusion_errors = errors.inclusion_errors(survey.masks, shares, by_replicate, ladder_errors)
-    if not survey.is_complete:  # What no node has shown may still hold a few nodes' worth.
-        inclusion_errors = np.hypot(inclusion_errors, 1 / job.budget)
+
+    # The weights of poor fits may be off by half, which their scatter does not show.
+    hidden_error = math.hypot(survey.unseen, poor_share / 2)
+    diagnostics = [*survey.diagnostics, *job.family.model.prior.diagnostics()]
+    if poor_share > _MOST_POOR_SHARE:
+        diagnostics.append(diagnostic("poor_approximations", share=poor_share))
 
     is_visited = survey.is_complete | (log_totals > -np.inf)
     new_places = np.cumsum(is_visited) - 1
@@ -119,7 +123,7 @@ def select_by_importance(
         share_errors=errors.share_errors(shares, by_replicate, ladder_errors)[is_visited],
         log_evidences=log_evidences[is_visited],
         log_evidence_errors=evidence_errors[is_visited],
-        inclusion_errors=inclusion_errors,
+        inclusion_errors=np.hypot(inclusion_errors, hidden_error),
         has_evidence=True,
         sampled={int(new_places[place]): x for place, x in sampled.items()},
         pool=pool,
@@ -130,15 +134,15 @@ def select_by_importance(
         seed=job.seed,
         path=None if why_no_path else Lazy(partial(play, progressbar=job.progressbar)),
         no_rounds=why_no_path,
-        diagnostics=[*survey.diagnostics, *diagnostics, *job.family.model.prior.diagnostics()],
+        diagnostics=diagnostics,
         notes=[*notes.on_rate(job.strategy), *(pool.notes if pool else ())],
     )
 
 
 def _ladders_for_poor_fits(
     job: Job, survey: Survey, figures: ClassFigures, shares: Array
-) -> tuple[dict[int, PosteriorData], list[Diagnostic]]:
-    """The heaviest of those classes by their places, and a diagnostic if the rest matter."""
+) -> tuple[dict[int, PosteriorData], float]:
+    """The heaviest of those classes by their places, and the share of the rest."""
     # Poor weights are mostly too low, so the approximation's own share counts too.
     approximate_shares = softmax(survey.log_masses + survey.log_evidences)
     possible_shares = np.maximum(shares, approximate_shares * (shares > 0))
@@ -157,10 +161,7 @@ def _ladders_for_poor_fits(
         for place, posterior in zip(places, posteriors, strict=True)
     }
     poor_shares[places] = 0
-    left = float(shares[poor_shares > 0].sum())
-    if left > _MOST_POOR_SHARE:
-        return sampled, [diagnostic("poor_approximations", share=left)]
-    return sampled, []
+    return sampled, float(shares[poor_shares > 0].sum())
 
 
 def _without_model(

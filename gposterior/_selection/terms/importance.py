@@ -15,6 +15,7 @@ from gposterior._core import arguments
 from gposterior._core.parallel.workers import Parcel
 from gposterior._core.progress import report
 from gposterior._core.types import Array, Values, join
+from gposterior._core.vectors.weights import effective_size
 from gposterior._selection.terms.approximation import Approximation
 from gposterior._selection.terms.survey import REPLICATES, Survey
 from gposterior._selection.terms.tasks import run_tasks
@@ -26,7 +27,7 @@ _WORTH_KNOWING = 1e-4
 _FEWEST_IF_LISTED = 128
 _NODES_IN_A_TASK = 4000
 _ENOUGH_TO_JUDGE = 100
-"""Classes with fewer nodes are judged together."""
+"""Classes with fewer nodes are judged together, and if they are enough, with those of their size."""
 
 
 class UnionNodes(NamedTuple):
@@ -115,14 +116,14 @@ def class_figures(nodes: UnionNodes, survey: Survey, eta: float) -> ClassFigures
     log_squares = log_sums(2 * log_weights, nodes.classes, size)
     efficiencies = np.nan_to_num(np.exp(2 * log_totals - log_squares) / counts)
 
+    # Corrections that differ between classes lower their joint figure, which errs on the safe side.
     has_few = counts < _ENOUGH_TO_JUDGE
-    of_few = has_few[nodes.classes]
-    if of_few.any():
-        # Corrections that differ between the classes lower this, which errs on the safe side.
-        corrections = softmax((log_weights - survey.log_evidences[nodes.classes])[of_few])
-        efficiencies[has_few] = 1 / (of_few.sum() * np.sum(corrections**2))
-        if of_few.sum() < _ENOUGH_TO_JUDGE and not has_few.all():
-            efficiencies[has_few] = np.fmin(efficiencies, efficiencies[~has_few].min())[has_few]
+    corrections = log_weights - survey.log_evidences[nodes.classes]
+    sizes = survey.masks.sum(axis=1)
+    for judged in (np.ones(size, bool), has_few, *(has_few & (sizes == k) for k in set(sizes))):
+        if counts[judged].sum() >= _ENOUGH_TO_JUDGE:
+            own = corrections[judged[nodes.classes]]
+            efficiencies[judged & has_few] = effective_size(own[own < np.inf]) / len(own)
     return ClassFigures(
         log_evidences=log_totals - np.log(np.maximum(counts, 1)),
         errors=np.sqrt(np.maximum(1 / efficiencies - 1, 0) / counts),

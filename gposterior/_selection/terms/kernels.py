@@ -32,7 +32,7 @@ from gposterior._selection.terms.algebra import (
 )
 from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
 
-_MOST_SWEEPS = 30
+_MOST_SWEEPS = 20
 _MOST_CLIMBING_STEPS = 200
 _MOST_BACKTRACKS = 40
 _LONGEST_FIRST_STEP = 10.0
@@ -40,6 +40,8 @@ _LONGEST_SHIFT = 3.0
 """In sds, as the line above."""
 _FAR_OFF = 1.0
 """The log of the factor by which a sweep corrects an sd, past which its slope means little."""
+_NARROWING = 0.5
+"""Of the log sd, on average."""
 _UNDAMPED_SWEEPS = 4
 """Full steps may swing about the answer, so later ones are halved."""
 
@@ -222,23 +224,20 @@ def _start(own: _Class, anchor: Anchor) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _fit(density: Density, own: _Class, anchor: Anchor, tolerance: Tolerance) -> Normal:
-    """If it does not settle, the normal with the best lower bound on the log evidence. That is
-    -inf if no finite density was found."""
-    point, centre, root = _start(own, anchor)
+def _settle(
+    density: Density, own: _Class, centre: Array, root: Array, tolerance: Tolerance, is_bold: bool
+) -> tuple[Normal, bool]:
+    """The normal, and whether it has settled. If not, it is the one with the best lower bound on
+    the log evidence, and that is -inf if no finite density was found."""
     size = len(centre)
-    height = _height(density, own, point, np.empty(size))
-    if not size:
-        return Normal(height, centre, root)
-    if not _height(density, own, centre, np.empty(size)) > height:
-        centre = point
     points = cubature_points(size)
     log_volume = size * math.log(2 * math.pi) / 2
+    longest_shift = _LONGEST_SHIFT if is_bold else 1.0
     best = Normal(-math.inf, centre, root)
     mismatch = math.inf
     shifts = 0
     for _ in range(_MOST_SWEEPS):
-        if mismatch > _FAR_OFF:
+        if is_bold and mismatch > _FAR_OFF:
             centre = _climb(density, own, centre, root)
         height, slope, curvature = _sweep(density, own, centre, root, points)
         if height == -math.inf:
@@ -248,23 +247,50 @@ def _fit(density: Density, own: _Class, anchor: Anchor, tolerance: Tolerance) ->
         if lower_bound > best.log_evidence:
             best = Normal(lower_bound, centre, root)
 
+        damping = 1.0 if is_bold and shifts < _UNDAMPED_SWEEPS else 0.5
+        for i in range(size):
+            height += curvature[i, i] / 2  # From the mean height to that at the centre
+            for j in range(size):
+                curvature[i, j] = damping * curvature[i, j] + (1 - damping) * (i == j)
         correction, is_definite = root_of_inverse(curvature)
         root = product(root, correction)
         mismatch = 0.0
         for i in range(size):
-            mismatch = max(mismatch, abs(math.log(correction[i, i])))
-            height += curvature[i, i] / 2  # From the mean height to that at the centre
-        if mismatch > _FAR_OFF:
+            mismatch = max(mismatch, abs(math.log(correction[i, i])) / damping)
+        if is_bold and mismatch > _FAR_OFF:
             continue
         white_shift = row_product(slope, correction)
         squared_shift = dot(white_shift, white_shift)
         shift = column_product(root, white_shift)
-        if is_definite and mismatch < tolerance.log_sd and squared_shift < tolerance.squared_shift:
-            log_evidence = height + squared_shift / 2 + log_volume + log_determinant(root)
-            return Normal(log_evidence, added(centre, 1.0, shift), root)
+        centre = added(centre, min(damping, longest_shift / math.sqrt(squared_shift)), shift)
         shifts += 1
-        damping = 1.0 if shifts <= _UNDAMPED_SWEEPS else 0.5
-        centre = added(centre, min(damping, _LONGEST_SHIFT / math.sqrt(squared_shift)), shift)
+        is_centred = squared_shift < tolerance.squared_shift * damping**2
+        if is_definite and mismatch < tolerance.log_sd and is_centred:
+            # After a full step, this is the integral of the quadratic that was found.
+            peak = height + squared_shift / 2 + log_volume + log_determinant(root)
+            return Normal(peak if damping == 1 else lower_bound, centre, root), True
+    return best, False
+
+
+@kernel
+def _fit(density: Density, own: _Class, anchor: Anchor, tolerance: Tolerance) -> Normal:
+    """A climb may end in the neck of a funnel, as when the terms can fit every row exactly. So if
+    that does not settle, or ends far narrower than it began, short steps are tried as well."""
+    point, centre, root = _start(own, anchor)
+    size = len(centre)
+    height = _height(density, own, point, np.empty(size))
+    if not size:
+        return Normal(height, centre, root)
+    if not _height(density, own, centre, np.empty(size)) > height:
+        centre = point
+    best = Normal(-math.inf, centre, root)
+    for is_bold in (True, False):
+        normal, has_settled = _settle(density, own, centre, root, tolerance, is_bold)
+        if normal.log_evidence > best.log_evidence:
+            best = normal
+        if has_settled and log_determinant(normal.root) > log_determinant(root) - _NARROWING * size:
+            break
+        centre = point
     return best
 
 

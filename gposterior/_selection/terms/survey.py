@@ -33,9 +33,13 @@ _TASKS_HERE = 2
 _RANDOM_STARTS = 7
 _FIRST_STEPS = 50
 """Or one for each term, if that is more."""
-_FEWEST_STAGES = 3
+_FEWEST_STAGES = 4
 _USUAL_STAGES = 6
 """The most at the default budget. Each doubling of the budget allows one more."""
+_WANTED_ERROR = 0.3
+"""Of an inclusion, over the root of the budget. The nodes add about as much again."""
+_EXCURSION = 10
+"""About so many steps are spent among rare classes, once a chain has found them."""
 _BURN_IN = 0.1
 _UNLISTED_SHARE = 1e-4
 """Of the known classes' weight. The lightest are many, and are left to the chains."""
@@ -61,6 +65,8 @@ class Survey(NamedTuple):
     factors: Array
     """For each replicate, its own estimate of that mass over the average."""
     is_complete: bool
+    unseen: float
+    """The weight that the chains may never have come upon."""
     failures: int
     """The classes in which no finite density was found."""
     diagnostics: list[Diagnostic]
@@ -89,6 +95,7 @@ def survey(
         log_masses=log_prior[masks.sum(axis=1)],
         factors=np.ones((REPLICATES, len(masks))),
         is_complete=True,
+        unseen=0.0,
         failures=int(np.sum(log_evidences == -np.inf)),
         diagnostics=[],
     )
@@ -138,8 +145,7 @@ def _walk(
         leaders = _leaders(scores[steps // 2 :])
         masks = chains.unpacked(keys[-1, leaders], terms)
         is_stuck = _is_stuck(chains.unpacked(keys, terms)) & (stage.unlisted > _HARMLESS_SHARE)
-        # As precise as a posterior mean of the usual budget is.
-        is_precise = errors.max() < 0.5 / math.sqrt(budget)
+        is_precise = errors.max() < _WANTED_ERROR / math.sqrt(budget)
         have_settled = (leaders == np.arange(REPLICATES)).all() and not is_stuck.any()
         if number + 1 >= _FEWEST_STAGES and is_precise and have_settled:
             break
@@ -155,6 +161,7 @@ def _walk(
         log_masses=np.log(shares) + stage.log_total - stage.log_evidences,
         factors=stage.shares / shares,
         is_complete=False,
+        unseen=_EXCURSION / keys.size,
         failures=sum(x == -math.inf for x in known.values()),
         diagnostics=diagnostics,
     )
