@@ -1,4 +1,6 @@
-"""The order of an autoregression on the sunspots, against exact evidences."""
+"""The order of an autoregression on the sunspots. Name `endless` or `nested` to run only that."""
+
+import sys
 
 import numpy as np
 from scipy.special import softmax
@@ -11,13 +13,33 @@ from tests.problems import regression_evidence, sunspot_class, sunspot_lags
 def sunspot_model(order):
     pm, (lags, targets) = quiet_pymc(), sunspot_lags(order)
     with pm.Model() as model:
-        mean = lags @ pm.Normal("beta", 0, 0.5, shape=order)
+        mean = lags @ pm.Normal("beta", 0, 0.5, shape=order) if order else 0
         pm.Normal("y", mean, pm.HalfNormal("sigma", 1), observed=targets)
     return model
 
 
-if __name__ == "__main__":
-    describe_machine()
+def nested_beside_listed():
+    """Other methods on orders 0 to 20: as one model's terms, and as classes built one by one."""
+    header("method", "worst difference", "in errors", "regret over bound", "seconds", "one by one")
+    for method in ("abnormal", "hedge"):
+        options = {"method": method, "loss_range": (-0.5, 8), "nodes": 1000, "random_seed": 0}
+        families = [gpo.nested(sunspot_model(20), "beta"), {k: sunspot_model(k) for k in range(21)}]
+        (ours, seconds), (theirs, longer) = (
+            timed(lambda x=x, options=options: gpo.select(x, **options).table) for x in families
+        )
+        differences = abs(ours["probability"] - theirs["probability"])
+        errors = np.hypot(ours["mcse"], theirs["mcse"])
+        row(
+            method,
+            f"{differences.max():.3f}",
+            f"{(differences / errors)[theirs['probability'] > 1e-3].max():.1f}",
+            f"{(ours['regret'] / ours['bound']).max(skipna=False):.2f}",
+            f"{seconds:.0f}",
+            f"{longer:.0f}",
+        )
+
+
+def endless():
     orders = np.arange(1, 21)
     exact = np.array([regression_evidence(*sunspot_lags(m)) for m in orders])
     shares = softmax(exact - 2 * np.log(orders))
@@ -35,3 +57,10 @@ if __name__ == "__main__":
             f"{seconds:.0f}",
             f"{more:.0f}",
         )
+
+
+if __name__ == "__main__":
+    describe_machine()
+    for name, part in (("endless", endless), ("nested", nested_beside_listed)):
+        if name in sys.argv or len(sys.argv) == 1:
+            part()

@@ -38,7 +38,7 @@ def select(
     """One posterior over a union of classes, where class m has prior mass ∝ 1/m².
 
     An endless family is followed until six classes in a row, or a third as many as came before
-    them, each hold under 0.1% of the weight, and probes two and four times as far show no gain.
+    them, each hold under 0.1% of the weight, and probes up to four times as far show no gain.
     That is a heuristic.
 
     Args:

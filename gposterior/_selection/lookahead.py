@@ -23,7 +23,8 @@ from gposterior._nodes.losses import NodeLosses
 from gposterior._nodes.union import experts
 from gposterior._selection.family import Family
 
-_FACTORS = (2, 4)
+_FACTORS = (1.5, 2.5, 4)
+"""The probes, as multiples of the class at which the search stopped."""
 _MOST_CREDIT = 1.0
 """In nats for each class that is skipped."""
 _CREDITED_SHARE = 0.75
@@ -54,14 +55,15 @@ class Lookahead:
         credit = _credit(log_evidences)
         previous = len(log_evidences)
         for factor in _FACTORS:
-            m = family.furthest(previous, factor * stop)
+            m = family.furthest(previous, math.ceil(factor * stop))
             if m == previous:
                 continue
             probe = self._probe(m, tempered)
             if probe is None:
                 continue
-            skipped = m - previous - 1
-            if _log_evidence(probe, tempered) + family.log_weight(m) + credit * skipped > threshold:
+            # The gain is put down to the first class that was skipped, where it would count most.
+            log_evidence = _log_evidence(probe, tempered) + credit * (m - previous - 1)
+            if log_evidence + family.log_weight(previous + 1) > threshold:
                 return m
             previous = m
         return None

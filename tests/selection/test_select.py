@@ -93,9 +93,11 @@ def test_the_sunspots_order_is_found_past_the_dip():
     for m in (1, 2, 3, 8, 9, 10):
         exact = regression_evidence(*sunspot_lags(m))
         assert selection.posterior(m).log_evidence == pytest.approx(exact, abs=0.2)
-    assert asked == list(range(1, len(asked) + 1))
-    assert len(asked) < 20
-    assert selection.unvisited == pytest.approx(1 - np.sum(1 / np.square(asked)) / special.zeta(2))
+    visited = selection.probabilities.index.tolist()
+    assert asked[: len(visited)] == visited == list(range(1, len(visited) + 1))
+    assert len(visited) < 20
+    assert len(asked) == len(set(asked))
+    assert selection.unvisited == pytest.approx(1 - sum(1 / np.square(visited)) / special.zeta(2))
 
 
 def test_a_cap_that_cuts_off_weight_warns_and_an_ending_family_does_not():

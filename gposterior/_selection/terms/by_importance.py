@@ -96,8 +96,13 @@ def select_by_importance(
         by_replicate[:, place] = shares[place] * survey.factors[:, place] / REPLICATES
     inclusion_errors = errors.inclusion_errors(survey.masks, shares, by_replicate, ladder_errors)
 
+    # Where the approximations were too high, the chains spent their steps in vain.
+    log_excess = log_sum(survey.log_masses + survey.log_evidences) - offset - log_sum(log_totals)
+    unseen = min(survey.unseen * math.exp(np.clip(log_excess, 0, 50)), 1.0)
+    if log_excess > 1:
+        poor_share = max(poor_share, unseen)
     # The weights of poor fits may be off by half, which their scatter does not show.
-    hidden_error = math.hypot(survey.unseen, poor_share / 2)
+    hidden_error = math.hypot(unseen, poor_share / 2)
     diagnostics = [*survey.diagnostics, *job.family.model.prior.diagnostics()]
     if poor_share > _MOST_POOR_SHARE:
         diagnostics.append(diagnostic("poor_approximations", share=poor_share))
@@ -143,12 +148,16 @@ def _ladders_for_poor_fits(
     job: Job, survey: Survey, figures: ClassFigures, shares: Array
 ) -> tuple[dict[int, PosteriorData], float]:
     """The heaviest of those classes by their places, and the share of the rest."""
-    # Poor weights are mostly too low, so the approximation's own share counts too.
+    # Poor weights are mostly too low, and a few are too high by chance.
     approximate_shares = softmax(survey.log_masses + survey.log_evidences)
-    possible_shares = np.maximum(shares, approximate_shares * (shares > 0))
-    poor_shares = possible_shares * (figures.efficiencies < _LEAST_EFFICIENCY)
+    possible_shares = np.maximum(shares * figures.are_judged_alone, approximate_shares)
+    is_poor = figures.efficiencies < _LEAST_EFFICIENCY
+    poor_shares = possible_shares * is_poor
     heaviest = np.argsort(-poor_shares, kind="stable")[:_MOST_LADDERS]
     places = heaviest[poor_shares[heaviest] >= _WORTH_A_LADDER].tolist()
+    if shares[is_poor].sum() - shares[places].sum() > _MOST_POOR_SHARE:
+        # The result is in doubt with or without the light ones, so they are not worth waiting for.
+        places = [k for k in places if poor_shares[k] > _MOST_POOR_SHARE]
 
     report("Sampling the classes that are far from normal", 0.0)
     family = job.family
@@ -160,8 +169,8 @@ def _ladders_for_poor_fits(
         place: replace(posterior, model=Evaluator.of(family.source(survey.masks[place])))
         for place, posterior in zip(places, posteriors, strict=True)
     }
-    poor_shares[places] = 0
-    return sampled, float(shares[poor_shares > 0].sum())
+    is_poor[places] = False
+    return sampled, float(shares[is_poor].sum())
 
 
 def _without_model(

@@ -27,7 +27,7 @@ _WORTH_KNOWING = 1e-4
 _FEWEST_IF_LISTED = 128
 _NODES_IN_A_TASK = 4000
 _ENOUGH_TO_JUDGE = 100
-"""Classes with fewer nodes are judged together, and if they are enough, with those of their size."""
+"""Classes with fewer nodes are judged together: by their size, if there are enough of it."""
 
 
 class UnionNodes(NamedTuple):
@@ -47,6 +47,7 @@ class UnionNodes(NamedTuple):
 class ClassFigures(NamedTuple):
     """For each class of the survey. One with no nodes has a log evidence of -inf."""
 
+    are_judged_alone: Array
     log_evidences: Array
     errors: Array
     efficiencies: Array
@@ -125,6 +126,7 @@ def class_figures(nodes: UnionNodes, survey: Survey, eta: float) -> ClassFigures
             own = corrections[judged[nodes.classes]]
             efficiencies[judged & has_few] = effective_size(own[own < np.inf]) / len(own)
     return ClassFigures(
+        are_judged_alone=~has_few,
         log_evidences=log_totals - np.log(np.maximum(counts, 1)),
         errors=np.sqrt(np.maximum(1 / efficiencies - 1, 0) / counts),
         efficiencies=efficiencies,

@@ -40,6 +40,7 @@ _LONGEST_SHIFT = 3.0
 """In sds, as the line above."""
 _FAR_OFF = 1.0
 """The log of the factor by which a sweep corrects an sd, past which its slope means little."""
+_LEAST_RELATIVE_SD = 1e-12
 _NARROWING = 0.5
 """Of the log sd, on average."""
 _UNDAMPED_SWEEPS = 4
@@ -224,6 +225,15 @@ def _start(own: _Class, anchor: Anchor) -> tuple[Array, Array, Array]:
 
 
 @kernel
+def _is_below_rounding(centre: Array, root: Array) -> bool:
+    """So narrow a normal is a single point to floats, and its heights say nothing of its mass."""
+    for i in range(len(centre)):  # noqa: SIM110
+        if not root[i, i] > _LEAST_RELATIVE_SD * abs(centre[i]):
+            return True
+    return False
+
+
+@kernel
 def _settle(
     density: Density, own: _Class, centre: Array, root: Array, tolerance: Tolerance, is_bold: bool
 ) -> tuple[Normal, bool]:
@@ -243,6 +253,8 @@ def _settle(
         if height == -math.inf:
             root = product(root, diagonal(size, 0.25))
             continue
+        if _is_below_rounding(centre, root):
+            break
         lower_bound = height + size / 2 + log_volume + log_determinant(root)
         if lower_bound > best.log_evidence:
             best = Normal(lower_bound, centre, root)

@@ -1,28 +1,23 @@
 """Whether the widths of the terms' priors decide the selection. Another prior is a reweighting."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from gposterior._core.types import Array, named, take
 from gposterior._core.vectors.weights import effective_size, thinned
 from gposterior._selection.terms.family import TermFamily
 from gposterior._selection.terms.record import TermSelectionData
 
-_FACTORS = {"Doubling": 2.0, "Halving": 0.5}
+_FACTORS = {"doubling": 2.0, "halving": 0.5}
 _DECISIVE_SHIFT = 0.25
 _NODES = 20_000
 _FEWEST_NODES = 50
 _NEGLIGIBLE_SHARE = 1e-9
-_LEAST_ESS = 100
+_LEAST_ESS = 200
+_STEPS = (1, 2, 4, 8)
 _PRIOR_DRAWS = 2000
-
-
-class _Shift(NamedTuple):
-    size: float
-    note: str
 
 
 def note_on_priors(family: TermFamily, data: TermSelectionData) -> list[str]:
@@ -33,36 +28,39 @@ def note_on_priors(family: TermFamily, data: TermSelectionData) -> list[str]:
     is_free = ~family.pinned_coordinates(masks) & family.coordinates.any(axis=0)
     medians = _prior_medians(family)
     log_prior = _log_densities(family, values, is_free)
-    shifts = []
-    for change, factor in _FACTORS.items():
+    least_ess = min(_LEAST_ESS, effective_size(log_weights) / 4)
+
+    def log_weights_under(factor: float) -> Array:
         shrunk = {name: x + (values[name] - x) / factor for name, x in medians.items()}
         log_scaled = _log_densities(family, values | shrunk, is_free)
-        log_ratios = log_scaled - is_free.sum(axis=1) * math.log(factor) - log_prior
-        shifts.append(_largest_shift(data, change, masks, log_weights, log_ratios))
-    largest = max(shifts)
-    return [largest.note] if largest.size >= _DECISIVE_SHIFT else []
+        return log_weights + log_scaled - is_free.sum(axis=1) * math.log(factor) - log_prior
 
+    def inclusion_under(factor: float) -> Array:
+        """Where the nodes do not reach so far, a smaller change is extrapolated."""
+        for steps in _STEPS:
+            moved = log_weights_under(factor ** (1 / steps))
+            if effective_size(moved) >= least_ess:
+                break
+        shift = _log_odds(moved, masks) - _log_odds(log_weights, masks)
+        return expit(logit(data.inclusion) + steps * shift)
 
-def _largest_shift(
-    data: TermSelectionData, change: str, masks: Array, log_weights: Array, log_ratios: Array
-) -> _Shift:
-    moved = log_weights + log_ratios
-    ess = effective_size(moved)
-    if ess < min(_LEAST_ESS, effective_size(log_weights) / 10):
-        return _Shift(
-            _DECISIVE_SHIFT,
-            f"The priors may decide: {change.lower()} the scales of the terms' priors would move "
-            "the posterior too far to tell from these nodes. Select again with other scales.",
-        )
-    before = softmax(log_weights) @ masks
-    after = softmax(moved) @ masks
-    term = int(abs(after - before).argmax())
-    return _Shift(
-        abs(after - before)[term],
-        f"The priors decide: {change.lower()} the scales of the terms' priors would move the "
+    changes = list(_FACTORS)
+    after = np.array([inclusion_under(_FACTORS[change]) for change in changes])
+    shifts = abs(after - data.inclusion)
+    change, term = np.unravel_index(shifts.argmax(), shifts.shape)
+    if shifts[change, term] <= _DECISIVE_SHIFT:
+        return []
+    return [
+        f"The priors decide: {changes[change]} the scales of the terms' priors would move the "
         f"inclusion of {data.terms[term]} from {data.inclusion[term]:.2f} to about "
-        f"{after[term]:.2f}. Choose those scales from the sizes of effect that you expect.",
-    )
+        f"{after[change, term]:.2f}. Choose those scales from the sizes of effect that you expect."
+    ]
+
+
+def _log_odds(log_weights: Array, masks: Array) -> Array:
+    """Of each term, within bounds, since a term may be in every node or in none."""
+    weights = softmax(log_weights)
+    return np.log(weights @ masks + 1e-12) - np.log(weights @ ~masks + 1e-12)
 
 
 def _thinned_nodes(data: TermSelectionData) -> tuple[dict[str, Array], Array, Array]:
