@@ -11,9 +11,9 @@ from tests.problems import regression_evidence, sunspot_class, sunspot_lags
 
 
 def sunspot_model(order):
-    pm, (lags, targets) = quiet_pymc(), sunspot_lags(order)
+    pm, (lags, targets) = quiet_pymc(), sunspot_lags(20)
     with pm.Model() as model:
-        mean = lags @ pm.Normal("beta", 0, 0.5, shape=order) if order else 0
+        mean = lags[:, :order] @ pm.Normal("beta", 0, 0.5, shape=order) if order else 0
         pm.Normal("y", mean, pm.HalfNormal("sigma", 1), observed=targets)
     return model
 

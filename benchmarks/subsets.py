@@ -67,8 +67,8 @@ def crime(folder, class_prior=None):
     )
 
 
-def logistic_evidence(x, y, rng, least):
-    """By importance sampling from a t at the mode, unless Laplace's value is below `least`."""
+def logistic_evidence(x, y, rng, draws):
+    """By importance sampling from a t at the mode, or with no draws by Laplace's approximation."""
     design = np.column_stack([np.ones(len(y)), x])
     size = design.shape[1]
 
@@ -81,12 +81,11 @@ def logistic_evidence(x, y, rng, least):
         p = special.expit(design @ mode)
         hessian = (design.T * p * (1 - p)) @ design + np.eye(size)
         mode += np.linalg.solve(hessian, design.T @ (y - p) - mode)
-    laplace = log_joint(mode) - np.linalg.slogdet(hessian / (2 * np.pi))[1] / 2
-    if laplace < least:
-        return laplace
+    if not draws:
+        return log_joint(mode) - np.linalg.slogdet(hessian / (2 * np.pi))[1] / 2
     proposal = stats.multivariate_t(mode, np.linalg.inv(hessian), df=15, seed=rng)
-    draws = proposal.rvs(1000 if laplace < least + 10 else 10_000).reshape(-1, size)
-    return special.logsumexp(log_joint(draws) - proposal.logpdf(draws)) - np.log(len(draws))
+    betas = proposal.rvs(draws).reshape(-1, size)
+    return special.logsumexp(log_joint(betas) - proposal.logpdf(betas)) - np.log(draws)
 
 
 def logistic(_):
@@ -103,8 +102,11 @@ def logistic(_):
 
     def exact():
         masks = every_mask(12)
-        least = logistic_evidence(x, y, rng, np.inf) - 10
-        return inclusion(masks, [logistic_evidence(x[:, m], y, rng, least) for m in masks])
+        laplace = [logistic_evidence(x[:, mask], y, rng, 0) for mask in masks]
+        shares = special.softmax(laplace + subsets.log_prior(masks))
+        draws = np.clip(1e6 * shares, 50, 20_000).astype(int)
+        pairs = zip(masks, draws, strict=True)
+        return inclusion(masks, [logistic_evidence(x[:, mask], y, rng, n) for mask, n in pairs])
 
     return Job(model, exact)
 

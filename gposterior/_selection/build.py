@@ -79,8 +79,9 @@ def _notes(family: Family, posterior: UnionPosterior) -> list[str]:
     for on_nodes in union.classes:
         label = on_nodes.model.class_label[0]
         all_notes += [f"In class {label!r}: {note}" for note in on_nodes.notes]
-    if failure := family.failures.get(len(family.models) + 1):
-        all_notes.append(f"The search could go no further. {failure}")
+    if family.failures:
+        first_failure = family.failures[min(family.failures)]
+        all_notes.append(f"The search could not look further ahead. {first_failure}")
     if family.has_default_prior and family.is_listed:
         all_notes += _on_order(family, posterior)
     return all_notes

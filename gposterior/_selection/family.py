@@ -117,16 +117,17 @@ class Family:
     def _affordable(self) -> float:
         """The last class that may be read ahead, if sizes go on growing at their latest rate."""
         most = self._max_classes or _MOST_CLASSES
-        if self._is_full() or len(self.models) < 2:
+        if self._is_full() or len(self.models) < 3:
             return len(self.models)
-        before, last = (max(_size(model), 1) for model in self.models[-2:])
+        # Over two classes, since a size may grow only in every other one.
+        before, _, last = (max(_size(model), 1) for model in self.models[-3:])
         if last <= before:
             return most
         room = float(_MOST_GROWTH)
         if not self.models[-1].prior:
             most_experts = min(_MOST_EXPERTS, _MOST_CELLS / max(self.models[0].rounds, 1))
             room = min(room, most_experts / last)
-        return min(most, len(self.models) + math.log(room) / math.log(last / before))
+        return min(most, len(self.models) + 2 * math.log(room) / math.log(last / before))
 
     def _read_ahead(self, m: int) -> bool:
         """Whether there is such a class. The function need not have been written for it."""

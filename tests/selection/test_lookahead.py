@@ -44,7 +44,7 @@ def test_with_no_gain_ahead_only_probes_are_added(cost):
 def test_a_function_that_cannot_go_so_far_is_followed_as_far_as_it_can(last, past):
     selection = gpo.select(recorded(evidences(12, cost=4), [], last, past))
     assert selection.probabilities.idxmax() == (12 if last >= 12 else 1)
-    assert ("could go no further. Class 16" in repr(selection)) == bool(past and last == 15)
+    assert (f"further ahead. Class {last + 1}:" in repr(selection)) == bool(past)
 
 
 def test_weight_in_the_last_class_that_can_be_built_is_warned_of():

@@ -14,10 +14,10 @@ from scipy import integrate, special, stats
 
 import gposterior as gpo
 from gposterior._files.result import data_of
-from gposterior._selection.terms import by_importance
+from gposterior._selection.terms import weighing
 
 X, Y = simulated(60, 11, [0.8, 0.35, 0.3])
-FEW = [f"beta[{j}]" for j in range(11)]
+NAMES = [f"beta[{j}]" for j in range(11)]
 
 
 @pytest.fixture(scope="module")
@@ -228,7 +228,7 @@ def test_a_prior_that_is_not_normalised_is_scaled_as_the_ladder_scales_it():
 
 
 def test_classes_that_fit_poorly_go_to_the_ladder(model, monkeypatch):
-    monkeypatch.setattr(by_importance, "_LEAST_EFFICIENCY", 0.86)
+    monkeypatch.setattr(weighing, "_LEAST_EFFICIENCY", 0.86)
     selection = gpo.select(gpo.nested(model, "beta"), nodes=2000, random_seed=0)
     data = data_of(selection)
     assert 0 < len(data.sampled) < 12
@@ -348,7 +348,7 @@ def test_the_plot_shows_which_terms_the_best_classes_hold(walked):
     cells = classes_ax.collections[0].get_array()
     assert_array_equal(cells.T, masks_of(walked)[: cells.shape[1]])
     assert_allclose([bar.get_width() for bar in inclusion_ax.patches], walked.inclusion)
-    assert [x.get_text() for x in classes_ax.get_yticklabels()] == FEW
+    assert [x.get_text() for x in classes_ax.get_yticklabels()] == NAMES
 
 
 def test_what_a_result_cannot_give_is_explained(model, walked, listed):

@@ -7,13 +7,15 @@ What a family is:
     family          the public functions
     reading, space  a model's terms; the classes that they allow, and the prior over those
 
-How `call` selects among them:
-    kernels, approximation  a class's normal approximation, and draws from it
+How `call` selects among them, for one `job`:
+    approximation           a class's normal approximation, and draws from it
+    kernels                 the compiled fit of that, on top of `density` and `algebra`
     anchoring               a good class, from which all the approximations start
     survey                  the approximate posterior of the classes, from a list or from a walk
     chains, guide           the steps of that walk
     importance              nodes over the union, and their weights
     alone                   one class on a ladder, where a normal will not do
+    weighing                the classes' weights, from both of those
     by_importance           those steps put together, as a `record`
     by_ladders              every class on the ladder, for the other methods and for a path
     sensitivity             whether the terms' priors decide

@@ -116,7 +116,7 @@ def eliminate(approximation: Approximation, mask: Array, log_prior: Array) -> Ar
     while mask.any():
         report()
         droppable = np.flatnonzero(mask & ~needs[mask].any(axis=0))
-        strengths = [_wald_statistic(approximation, path[-1], term) for term in droppable]
+        strengths = [_wald_statistic(approximation, path[-1], j) for j in droppable.tolist()]
         count = math.ceil(_DROPPED_SHARE * len(droppable))
         mask = mask.copy()
         mask[droppable[np.argsort(strengths, kind="stable")[:count]]] = False

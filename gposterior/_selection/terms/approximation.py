@@ -17,8 +17,9 @@ from gposterior._core.types import Array, Values, take
 from gposterior._core.vectors.gradient import Gradient
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
 from gposterior._selection.terms import kernels
+from gposterior._selection.terms.density import Density
 from gposterior._selection.terms.family import TermFamily
-from gposterior._selection.terms.kernels import Anchor, Density, Tolerance
+from gposterior._selection.terms.kernels import Anchor, Tolerance
 from gposterior._smc.proposals.centring import Centring
 
 _FOR_SEARCHING = Tolerance(log_sd=0.35, squared_shift=2.0)

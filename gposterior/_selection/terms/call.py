@@ -11,17 +11,18 @@ from gposterior._core.loss import RAW
 from gposterior._core.parallel.workers import Parcel
 from gposterior._core.process import one_blas_thread
 from gposterior._core.progress import report
-from gposterior._methods.strategy import Strategy
+from gposterior._methods.strategy import BAYES, Strategy
 from gposterior._nodes import robust
 from gposterior._nodes.adapt import require_playable
 from gposterior._nodes.ladder import Ladder
 from gposterior._selection.terms.alone import centring_for, posterior_alone
 from gposterior._selection.terms.anchoring import Anchored, anchor
 from gposterior._selection.terms.approximation import flagged_gradient, unanchored
-from gposterior._selection.terms.by_importance import Job, select_by_importance
+from gposterior._selection.terms.by_importance import select_by_importance
 from gposterior._selection.terms.by_ladders import require_listable, select_by_ladders
 from gposterior._selection.terms.family import TermFamily
 from gposterior._selection.terms.importance import NODES_PER_BUDGET
+from gposterior._selection.terms.job import Job
 from gposterior._selection.terms.record import TermSelectionData, is_plain_bayes
 from gposterior._selection.terms.sensitivity import note_on_priors
 from gposterior._selection.terms.survey import survey
@@ -94,6 +95,8 @@ def _by_importance(job: Job, rng: np.random.Generator) -> TermSelectionData | No
     else:
         anchored = anchor(unanchored(family, RAW, job.eta, centring), job.log_prior, rng)
     if anchored is None:
+        # If the fault is in the data or the model, the ladder's error names it.
+        posterior_alone(family, np.zeros(family.space.terms, bool), BAYES, job.budget, job.seed)
         require_listable(family, _NO_DENSITY, _FEWER_TERMS)
         return None
 

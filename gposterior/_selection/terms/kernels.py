@@ -14,9 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.types import Array
-from gposterior._core.vectors.gradient import call
 from gposterior._core.vectors.simd import kernel
 from gposterior._selection.terms.algebra import (
     added,
@@ -30,14 +28,14 @@ from gposterior._selection.terms.algebra import (
     row_product,
     update_bfgs,
 )
-from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
+from gposterior._selection.terms.density import Density, Workspace, height_at, place, workspace_for
 
 _MOST_SWEEPS = 20
 _MOST_CLIMBING_STEPS = 200
 _MOST_BACKTRACKS = 40
 _LONGEST_FIRST_STEP = 10.0
 _LONGEST_SHIFT = 3.0
-"""In sds, as the line above."""
+"""Both are in sds."""
 _FAR_OFF = 1.0
 """The log of the factor by which a sweep corrects an sd, past which its slope means little."""
 _LEAST_RELATIVE_SD = 1e-12
@@ -45,21 +43,6 @@ _NARROWING = 0.5
 """Of the log sd, on average."""
 _UNDAMPED_SWEEPS = 4
 """Full steps may swing about the answer, so later ones are halved."""
-
-
-class Density(NamedTuple):
-    """The log posterior of any class, up to the log evidence."""
-
-    address: int
-    table: Array
-    """With `address`, the gradient that takes a flagged point."""
-    zero: Array
-    constants: Array
-    """By which the gradient's log density is too high, for each coordinate that is pinned."""
-    order: Array
-    """Of the coordinates. The last ones have a marginal normal that the others do not enter."""
-    hierarchy: Hierarchy
-    pulls: Array
 
 
 class Anchor(NamedTuple):
@@ -85,79 +68,12 @@ class Normal(NamedTuple):
     root: Array
 
 
-class _Class(NamedTuple):
-    free: Array
-    constant: float
-    point: Array
-    """The flagged point. This and `slope` and `work` are overwritten by each evaluation."""
-    slope: Array
-    work: Array
-    centred: Array
-    pulls: Array
-
-
 @kernel
-def _class_of(density: Density, is_pinned: Array) -> _Class:
-    size = len(is_pinned)
-    point = np.zeros(2 * size)
-    free = np.empty(size, np.int64)
-    count = 0
-    constant = 0.0
-    for j in density.order:
-        if is_pinned[j]:
-            point[size + j] = 1.0
-            constant += density.constants[j]
-        else:
-            free[count] = j
-            count += 1
-    # The map leaves alone a child that is not centred and has no pull.
-    children = density.hierarchy.children
-    centred = np.empty(len(children), np.bool_)
-    pulls = np.zeros((len(children), 2))
-    for j in range(len(children)):
-        centred[j] = density.hierarchy.centred[j] and not is_pinned[children[j]]
-        if not is_pinned[children[j]]:
-            pulls[j, 0] = density.pulls[j, 0]
-            pulls[j, 1] = density.pulls[j, 1]
-    work = np.zeros((len(children), WORK_COLUMNS))
-    return _Class(free[:count], constant, point, np.zeros(2 * size), work, centred, pulls)
-
-
-@kernel
-def _place(density: Density, own: _Class, x: Array) -> float:
-    """Put the model's own coordinates in `own.point`, and return the log Jacobian."""
-    for j in range(len(density.zero)):
-        own.point[j] = density.zero[j]
-    for j in range(len(x)):
-        own.point[own.free[j]] = x[j]
-    children, _, intercepts, starts, parents, links = density.hierarchy
-    return restore_point(
-        own.point, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
-    )
-
-
-@kernel
-def _height(density: Density, own: _Class, x: Array, slope: Array) -> float:
-    """It fills in the slope, and is -inf where either is not finite."""
-    height = _place(density, own, x) - own.constant
-    height += call(density.address, own.point, own.slope, density.table)
-    children, _, intercepts, starts, parents, links = density.hierarchy
-    pull_back(
-        own.slope, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
-    )
-    total = height
-    for j in range(len(x)):
-        slope[j] = own.slope[own.free[j]]
-        total += slope[j]
-    return height if math.isfinite(total) else -math.inf
-
-
-@kernel
-def _climb(density: Density, own: _Class, x: Array, root: Array) -> Array:
+def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
     """BFGS, as far as a slope that would be usual among the posterior's draws."""
     size = len(x)
     slope = np.empty(size)
-    height = _height(density, own, x, slope)
+    height = height_at(density, own, x, slope)
     white_slope = row_product(slope, root)
     inverse = diagonal(size, 1.0)
     for iteration in range(_MOST_CLIMBING_STEPS + size):
@@ -169,7 +85,7 @@ def _climb(density: Density, own: _Class, x: Array, root: Array) -> Array:
         length = 1.0 if iteration else min(1.0, _LONGEST_FIRST_STEP / math.sqrt(rise))
         for _ in range(_MOST_BACKTRACKS):
             trial = added(x, length, step)
-            trial_height = _height(density, own, trial, slope)
+            trial_height = height_at(density, own, trial, slope)
             if trial_height > height + 1e-4 * length * rise:
                 break
             length *= 0.3
@@ -185,7 +101,7 @@ def _climb(density: Density, own: _Class, x: Array, root: Array) -> Array:
 
 @kernel
 def _sweep(
-    density: Density, own: _Class, centre: Array, root: Array, points: Array
+    density: Density, own: Workspace, centre: Array, root: Array, points: Array
 ) -> tuple[float, Array, Array]:
     """The mean height, slope and curvature under the normal, in its standard coordinates."""
     size = len(centre)
@@ -197,7 +113,7 @@ def _sweep(
     for i in range(size):
         step = column_product(root, points[i])
         for sign in (1.0, -1.0):
-            mean_height += weight * _height(density, own, added(centre, sign, step), slope)
+            mean_height += weight * height_at(density, own, added(centre, sign, step), slope)
             for j in range(size):
                 mean_slope[j] += weight * slope[j]
                 falls[i, j] -= weight * sign * slope[j]
@@ -205,7 +121,7 @@ def _sweep(
 
 
 @kernel
-def _start(own: _Class, anchor: Anchor) -> tuple[Array, Array, Array]:
+def _start(own: Workspace, anchor: Anchor) -> tuple[Array, Array, Array]:
     """The anchor's point, and the centre and root that would be right if it were exact."""
     size = len(own.free)
     flags = own.point[len(anchor.point) :]
@@ -235,7 +151,12 @@ def _is_below_rounding(centre: Array, root: Array) -> bool:
 
 @kernel
 def _settle(
-    density: Density, own: _Class, centre: Array, root: Array, tolerance: Tolerance, is_bold: bool
+    density: Density,
+    own: Workspace,
+    centre: Array,
+    root: Array,
+    tolerance: Tolerance,
+    is_bold: bool,
 ) -> tuple[Normal, bool]:
     """The normal, and whether it has settled. If not, it is the one with the best lower bound on
     the log evidence, and that is -inf if no finite density was found."""
@@ -285,15 +206,15 @@ def _settle(
 
 
 @kernel
-def _fit(density: Density, own: _Class, anchor: Anchor, tolerance: Tolerance) -> Normal:
+def _fit(density: Density, own: Workspace, anchor: Anchor, tolerance: Tolerance) -> Normal:
     """A climb may end in the neck of a funnel, as when the terms can fit every row exactly. So if
     that does not settle, or ends far narrower than it began, short steps are tried as well."""
     point, centre, root = _start(own, anchor)
     size = len(centre)
-    height = _height(density, own, point, np.empty(size))
+    height = height_at(density, own, point, np.empty(size))
     if not size:
         return Normal(height, centre, root)
-    if not _height(density, own, centre, np.empty(size)) > height:
+    if not height_at(density, own, centre, np.empty(size)) > height:
         centre = point
     best = Normal(-math.inf, centre, root)
     for is_bold in (True, False):
@@ -325,7 +246,7 @@ def fit_and_transport(
     normal = Normal(-math.inf, np.empty(0), np.zeros((0, 0)))
     first = 0
     for k in range(len(pinned)):
-        own = _class_of(density, pinned[k])
+        own = workspace_for(density, pinned[k])
         normal = _fit(density, own, anchor, tolerance)
         log_evidences[k] = normal.log_evidence
         log_scale = log_determinant(normal.root)
@@ -334,7 +255,7 @@ def fit_and_transport(
             for j in range(len(white)):
                 white[j] = points[i, own.free[j]]
             x = added(normal.centre, 1.0, column_product(normal.root, white))
-            log_jacobians[i] = log_scale + _place(density, own, x)
+            log_jacobians[i] = log_scale + place(density, own, x)
             for j in range(points.shape[1]):
                 points[i, j] = own.point[j]
         first += counts[k]

@@ -69,7 +69,7 @@ class TermSelection(Selection, display=terms_display):
 
     def expect(self, fn: Callable[[Any, Any], Any]) -> Any:
         labels = self._data.labels.tolist()
-        total = 0.0
+        total = np.zeros(())
         for log_share, posterior, classes in self._data.parts:
             values = draws.reported(posterior)
             weights = posterior.weights * np.exp(log_share)

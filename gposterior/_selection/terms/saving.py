@@ -17,11 +17,11 @@ from gposterior._selection.terms.record import TermSelectionData
 def restored_terms(data: TermSelectionData, request: Request) -> TermSelectionData:
     family = _given_family(data, request)
 
+    def model_of(place: int) -> Evaluator | None:
+        return Evaluator.of(family.source(data.masks[place])) if family else None
+
     def with_models(posteriors: dict[int, PosteriorData]) -> dict[int, PosteriorData]:
-        return {
-            place: restored(x, family and Evaluator.of(family.source(data.masks[place])), request)
-            for place, x in posteriors.items()
-        }
+        return {place: restored(x, model_of(place), request) for place, x in posteriors.items()}
 
     data = replace(data, sampled=with_models(data.sampled), refitted=with_models(data.refitted))
     if family and data.pool:

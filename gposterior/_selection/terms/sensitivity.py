@@ -46,7 +46,7 @@ def note_on_priors(family: TermFamily, data: TermSelectionData) -> list[str]:
 
     changes = list(_FACTORS)
     after = np.array([inclusion_under(_FACTORS[change]) for change in changes])
-    shifts = abs(after - data.inclusion)
+    shifts = np.nan_to_num(abs(after - data.inclusion))  # A bounded prior may rule out every node.
     change, term = np.unravel_index(shifts.argmax(), shifts.shape)
     if shifts[change, term] <= _DECISIVE_SHIFT:
         return []
@@ -57,6 +57,7 @@ def note_on_priors(family: TermFamily, data: TermSelectionData) -> list[str]:
     ]
 
 
+@np.errstate(invalid="ignore")
 def _log_odds(log_weights: Array, masks: Array) -> Array:
     """Of each term, within bounds, since a term may be in every node or in none."""
     weights = softmax(log_weights)

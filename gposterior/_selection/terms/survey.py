@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from gposterior._core.arguments import MAX_CLASSES
@@ -112,7 +113,7 @@ class _Stage(NamedTuple):
     """The share that rests on visits."""
 
     def inclusion_by_chain(self) -> Array:
-        return self.shares @ self.masks
+        return self.shares @ sparse.csr_array(self.masks)
 
 
 def _walk(
@@ -140,8 +141,9 @@ def _walk(
         keys = keys[int(_BURN_IN * steps) :]
         stage = _stage(keys, listed, known, log_prior)
 
-        inclusion = stage.inclusion_by_chain().mean(axis=0)
-        errors = stage.inclusion_by_chain().std(axis=0, ddof=1) / math.sqrt(REPLICATES)
+        by_chain = stage.inclusion_by_chain()
+        inclusion = by_chain.mean(axis=0)
+        errors = by_chain.std(axis=0, ddof=1) / math.sqrt(REPLICATES)
         leaders = _leaders(scores[steps // 2 :])
         masks = chains.unpacked(keys[-1, leaders], terms)
         is_stuck = _is_stuck(chains.unpacked(keys, terms)) & (stage.unlisted > _HARMLESS_SHARE)
