@@ -49,6 +49,7 @@ def results():
     yield "comparison", gpo.compare(TABLE)
     yield "calibration", gpo.calibrate(TABLE)
     yield "selection", gpo.select(classes(), **SMALL)
+    yield "terms", gpo.select(gpo.subsets(bambi_model("trials")), **SMALL)
     yield "report", gpo.report(location(Y), **SMALL)
     yield "combination", gpo.combine(TABLE[["a", "b"]], TABLE["c"])
     combiner = gpo.Combiner(["a", "b"])

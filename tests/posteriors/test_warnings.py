@@ -16,6 +16,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from problems import ROOT, location, normal_loss, regression, sphere
+from regressions import exact_fits, rival_explanations, two_modes
 from scipy import stats
 
 import gposterior as gpo
@@ -41,6 +42,10 @@ def run(*arguments, **options):
 
 def calibrate(*arguments, **options):
     return gpo.calibrate(*arguments, **options, random_seed=0)
+
+
+def select(*arguments, **options):
+    return gpo.select(*arguments, **options, nodes=200, random_seed=0)
 
 
 def draws(size):
@@ -201,6 +206,9 @@ CASES = {
     "similar_expert": respelt_expert,
     "wide_losses": lambda: run(5 * TABLE, "squint"),
     "family_cut": lambda: gpo.select(lambda m: [[-float(m)]], max_classes=4),
+    "unmixed_search": lambda: select(rival_explanations(), class_prior="equal"),
+    "poor_approximations": lambda: select(exact_fits(), class_prior="equal"),
+    "no_approximation": lambda: select(two_modes(terms=8)[0]),
     "flat_criterion": lambda: calibrate(np.ones((5, 3))),
     "edge_rate": lambda: calibrate([[0.0, 1.0]] * 20),
     "skipped_rounds": lambda: calibrate(unknown_scale(Y), nodes=1000),
