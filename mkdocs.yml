@@ -34,6 +34,7 @@ nav:
       - guides/bambi.md
       - guides/regression.md
       - guides/hierarchy.md
+      - guides/predictors.md
       - guides/gibbs.md
       - guides/forecasters.md
   - Using it:
