@@ -48,5 +48,5 @@ def rival_explanations():
 
 def exact_fits():
     """Many classes can all but fit every row, so their posteriors are funnels."""
-    x, y = simulated(9, 12, [1.0])
+    x, y = simulated(10, 13, [1.0])
     return gpo.subsets(linear(x, y), "beta")
