@@ -39,6 +39,9 @@ _USUAL_STAGES = 6
 """The most at the default budget. Each doubling of the budget allows one more."""
 _WANTED_ERROR = 0.3
 """Of an inclusion, over the root of the budget. The nodes add about as much again."""
+_MANY_FITS = 4
+_COSTLY_ERROR = 1.0
+"""Once so many classes for each unit of the budget have been fitted, this error will do."""
 _EXCURSION = 10
 """About so many steps are spent among rare classes, once a chain has found them."""
 _BURN_IN = 0.1
@@ -147,7 +150,8 @@ def _walk(
         leaders = _leaders(scores[steps // 2 :])
         masks = chains.unpacked(keys[-1, leaders], terms)
         is_stuck = _is_stuck(chains.unpacked(keys, terms)) & (stage.unlisted > _HARMLESS_SHARE)
-        is_precise = errors.max() < _WANTED_ERROR / math.sqrt(budget)
+        wanted = _COSTLY_ERROR if len(known) > _MANY_FITS * budget else _WANTED_ERROR
+        is_precise = errors.max() < wanted / math.sqrt(budget)
         have_settled = (leaders == np.arange(REPLICATES)).all() and not is_stuck.any()
         if number + 1 >= _FEWEST_STAGES and is_precise and have_settled:
             break
