@@ -36,6 +36,7 @@ nav:
       - guides/traces.md
       - guides/regression.md
       - guides/hierarchy.md
+      - guides/predictors.md
       - guides/gibbs.md
       - guides/forecasters.md
       - guides/hub.md

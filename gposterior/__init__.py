@@ -28,6 +28,7 @@ from gposterior._report.call import report
 from gposterior._report.result import Report
 from gposterior._selection.call import select
 from gposterior._selection.result import Selection
+from gposterior._selection.terms.family import nested, subsets
 
 __all__ = [
     "Calibration",
@@ -50,8 +51,10 @@ __all__ = [
     "effect",
     "environments",
     "load",
+    "nested",
     "posterior",
     "report",
     "run",
     "select",
+    "subsets",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from gposterior._models.problem import has_prior
 from gposterior._models.trace import is_trace
+from gposterior._selection.terms.family import TermFamily
 
 
 class Subject(NamedTuple):
@@ -67,7 +68,7 @@ def _run(path: Path) -> dict[str, Any]:
 
 def _are_classes(candidate: object) -> bool:
     """A script may also call `classes` the names of a classifier's labels, or their number."""
-    if callable(candidate):
+    if callable(candidate) or isinstance(candidate, TermFamily):
         return True
     if not isinstance(candidate, Mapping | list | tuple):
         return False

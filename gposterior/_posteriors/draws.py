@@ -13,7 +13,6 @@ import numpy as np
 
 from gposterior._core.effect import Effect
 from gposterior._core.types import Array, Values, VarNames, named, take
-from gposterior._core.vectors.weights import quantiles as quantiles
 from gposterior._core.vectors.weights import resample, thinned
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.protocols import Layout
@@ -156,10 +155,6 @@ def scalars_at(model: Evaluator, values: Values, var_names: VarNames | Wanted) -
         name: quantities.at_values(x, model, values) for name, x in wanted.quantities.items()
     }
     return _columns(arrays, layout, wanted.names)
-
-
-def as_list(var_names: VarNames) -> list[str]:
-    return read_var_names(var_names).names
 
 
 def _variable_names(values: Values, layout: Layout, asked: Wanted) -> list[str]:
