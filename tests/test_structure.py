@@ -42,7 +42,7 @@ ONLY = {
 """The folders that may import less than all that lies below them."""
 FEATURES = ["_report", "_selection", "_forecasts"]
 HOMES = dict.fromkeys(["pymc", "pytensor"], "_models/pymc/")
-HOMES |= dict.fromkeys(["bambi", "formulae"], "_models/pymc/bambi/adapter.py")
+HOMES |= dict.fromkeys(["bambi", "formulae"], "_models/pymc/bambi/adapter/")
 HOMES |= dict.fromkeys(["arviz", "arviz_stats"], ("_core/arviz.py", "_posteriors/arviz.py"))
 PUBLIC = {name: getattr(gpo, name) for name in gpo.__all__ if callable(getattr(gpo, name))}
 PUBLIC |= {name: getattr(gpo.environments, name) for name in gpo.environments.__all__}

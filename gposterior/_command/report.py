@@ -26,7 +26,8 @@ _REGRET = (
 )
 _SELECTION = (
     "probability is each class's share of one posterior over all of them, and mcse its Monte Carlo "
-    "error. Class m starts with prior mass in proportion to 1/m²."
+    "error. The m-th class, or all those of the m-th size, start with prior mass in proportion "
+    "to 1/m²."
 )
 _TABLE_WIDTH = 80
 _MOST_PLOTTED = 100
@@ -71,7 +72,7 @@ def write_trace_report(result: Report, folder: Path) -> None:
 
 
 def write_selections(results: Mapping[str, Selection], folder: Path) -> None:
-    tables = {method: result.table for method, result in results.items()}
+    tables = {method: _with_flat_labels(result.table) for method, result in results.items()}
     write_csv(pd.concat(tables, names=["method"]), folder / "table.csv")
     for method, result in results.items():
         figure_name = f"selection-{method}.png" if len(results) > 1 else "selection.png"
@@ -80,6 +81,12 @@ def write_selections(results: Mapping[str, Selection], folder: Path) -> None:
             if probability >= _LEAST_WRITTEN_PROBABILITY:
                 path = folder / f"{method}-{_class_name(m, label)}.nc"
                 _write_netcdf(result.posterior(label), path)
+
+
+def _with_flat_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """A subset's label is a tuple of terms, which pandas would spread over several levels."""
+    labels = [" + ".join(map(str, x)) or "none" if isinstance(x, tuple) else x for x in table.index]
+    return table.set_axis(pd.Index(labels, name=table.index.name))
 
 
 def _class_name(m: int, label: Hashable) -> str:

@@ -118,3 +118,17 @@ def test_a_list_of_class_names_is_not_taken_for_classes(tmp_path, capsys):
     )
     assert main([str(script), "--seed", "0"]) == 0
     assert "4 methods over 2 rounds" in capsys.readouterr().out
+
+
+def test_subsets_are_classes_and_their_labels_are_written_whole(tmp_path):
+    script = tmp_path / "subsets.py"
+    script.write_text(
+        "import numpy as np, pymc as pm, gposterior as gpo\n"
+        "x = np.random.default_rng(0).normal(size=(40, 2))\n"
+        "with pm.Model() as model:\n"
+        "    pm.Normal('y', x @ pm.Normal('b', shape=2), 1, observed=2 * x[:, 0])\n"
+        "classes = gpo.subsets(model, 'b')\n"
+    )
+    assert main([str(script), "--out", str(tmp_path), "--seed", "0"]) == 0
+    table = pd.read_csv(tmp_path / "table.csv", index_col="class")
+    assert table["probability"].idxmax() == "b[0]" and "b[0] + b[1]" in table.index

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from gposterior._core.diagnostics import diagnostic, warn
-from gposterior._models.pymc.bambi import adapter
+from gposterior._models.pymc.bambi.adapter.likelihood import read_design
+from gposterior._models.pymc.bambi.adapter.objects import TESTED, BambiModel, untested_version
 from gposterior._models.pymc.bambi.model import BambiLosses, Mismatch
 from gposterior._models.pymc.reading import read_graph
 
-_TESTED = " to ".join(f"{major}.{minor}" for major, minor in adapter.TESTED)
-_INSTALL = f"pip install 'bambi<{adapter.TESTED[1][0]}.{adapter.TESTED[1][1] + 1}'"
+_TESTED = " to ".join(f"{major}.{minor}" for major, minor in TESTED)
+_INSTALL = f"pip install 'bambi<{TESTED[1][0]}.{TESTED[1][1] + 1}'"
 
 
-def read_bambi(model: adapter.BambiModel, loss: Sequence[str] | None) -> BambiLosses:
-    version = adapter.untested_version()
+def read_bambi(model: BambiModel, loss: Sequence[str] | None) -> BambiLosses:
+    version = untested_version()
     if version is None:
         return _read(model, loss)
     try:
@@ -28,8 +29,8 @@ def read_bambi(model: adapter.BambiModel, loss: Sequence[str] | None) -> BambiLo
     return losses
 
 
-def _read(model: adapter.BambiModel, loss: Sequence[str] | None) -> BambiLosses:
-    design = adapter.read_design(model)
+def _read(model: BambiModel, loss: Sequence[str] | None) -> BambiLosses:
+    design = read_design(model)
     losses = BambiLosses(*read_graph(design.pymc_model, loss), design)
     if "weights" in design.response.parts:
         try:

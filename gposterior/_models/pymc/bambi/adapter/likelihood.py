@@ -1,15 +1,13 @@
-"""The one file that reads the objects of Bambi, and of formulae, its formula parser.
+"""A Bambi model's terms and response, as a `Design`.
 
 Bambi's public interface gives the parameters, their terms and the family. It has none for a term's
 values on new rows, so those come from formulae's terms.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
-import bambi
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -19,6 +17,20 @@ from formulae.utils import flatten_list
 from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array
+from gposterior._models.pymc.bambi.adapter.arguments import (
+    columns_of,
+    default_priors_of,
+    recipe_of,
+    side_by_side,
+)
+from gposterior._models.pymc.bambi.adapter.objects import (
+    BambiModel,
+    Component,
+    Parameter,
+    Term,
+    name_of,
+    parameters_of,
+)
 from gposterior._models.pymc.bambi.design import (
     CommonTerm,
     Design,
@@ -30,22 +42,9 @@ from gposterior._models.pymc.bambi.design import (
     Smooth,
 )
 from gposterior._models.pymc.bambi.expressions import Expression, known_level_codes, level_codes
-from gposterior._models.pymc.bambi.recipe import Recipe
 from gposterior._models.pymc.compiler.batched import PYTHON
 from gposterior._models.pymc.symbolic import Model, Variable
-from gposterior._models.regression import Columns
 
-# Bambi and formulae ship no type information, and their classes move between versions.
-BambiModel: TypeAlias = Any
-Term: TypeAlias = Any
-"""Bambi's wrapper of a term. Its attribute `term` is the term as formulae parsed it."""
-Component: TypeAlias = Any
-"""A variable or a call in one of formulae's terms."""
-Parameter: TypeAlias = Any
-"""A parameter of the family that has a formula. Bambi calls it a distributional component."""
-
-TESTED = (0, 17), (0, 21)
-"""The first and the last version that the tests pass on. pyproject.toml has the same."""
 _ROW_DIM = "__obs__"
 _COUNTED = ("response", "trials")
 _TRUNCATED: dict[str, ResponsePart] = {"x": "response", "lb": "lower", "ub": "upper"}
@@ -54,24 +53,19 @@ _WEIGHTED: dict[str, ResponsePart] = {"x": "response", "weights": "weights"}
 """The arguments of the functions that a response may be."""
 
 
-def untested_version() -> str | None:
-    version = tuple(map(int, re.findall(r"\d+", bambi.__version__)[:2]))
-    return None if TESTED[0] <= version <= TESTED[1] else bambi.__version__
-
-
 def read_design(model: BambiModel) -> Design:
     if not model.built:
         model.build()
-    modelled, constant = _parameters(model)
+    modelled, constant = parameters_of(model)
     response = getattr(model, "response_term", None) or model.response_component.term
     pymc_model = model.backend.model
     _require_sound(response, pymc_model)
 
     # Not `model.data`, which is the user's own frame, and may have been edited since.
-    data = _side_by_side([x.design.data for x in modelled.values()])
-    columns = _columns(model, response, list(modelled.values()), data)
+    data = side_by_side([x.design.data for x in modelled.values()])
+    columns = columns_of(model, response, list(modelled.values()), data)
     constants = {
-        name: x.prior if isinstance(x.prior, int | float) else pymc_model[_name(x)]
+        name: x.prior if isinstance(x.prior, int | float) else pymc_model[name_of(x)]
         for name, x in constant.items()
     }
     return Design(
@@ -86,108 +80,9 @@ def read_design(model: BambiModel) -> Design:
         response=_response(model, response, data),
         data=data,
         columns=columns,
-        recipe=_recipe(model, modelled, constant, _side_by_side([data, columns.others])),
-        default_priors=_default_priors(modelled, constant),
+        recipe=recipe_of(model, modelled, constant, side_by_side([data, columns.others])),
+        default_priors=default_priors_of(modelled, constant),
     )
-
-
-def _side_by_side(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Of the same rows, whose labels may repeat. A column that two have is taken once."""
-    by_name = {name: column.array for frame in frames for name, column in frame.items()}
-    return pd.DataFrame(by_name, frames[0].index)
-
-
-def _columns(
-    model: BambiModel, response: Term, modelled: list[Parameter], data: pd.DataFrame
-) -> Columns:
-    terms = [
-        x.term for parameter in modelled for x in parameter.terms.values() if x is not response
-    ]
-    read = {name for term in terms for name in term.var_names}
-    parts = [part for x in terms for part in (getattr(x, "expr", x), getattr(x, "factor", x))]
-    components = [x for part in parts for x in getattr(part, "components", [])]
-    factors = {name for x in components if x.kind == "categoric" for name in x.var_names}
-
-    ignored = model.data[
-        [name for name in model.data if name not in {*read, *response.term.var_names}]
-    ]
-    if not ignored.index.equals(data.index):  # Rows with gaps were dropped.
-        has_every_row = ignored.index.is_unique and data.index.isin(ignored.index).all()
-        ignored = ignored.loc[data.index] if has_every_row else data[[]]
-    return Columns(
-        predictors=data[[name for name in data if name in read]],
-        others=ignored.copy(),
-        factors=[name for name in data if name in factors],
-    )
-
-
-def _default_priors(modelled: dict[str, Parameter], constant: dict[str, Parameter]) -> list[str]:
-    """Bambi scales only the priors that it chose itself."""
-    names = []
-    for x in [*(x for own in modelled.values() for x in own.terms.values()), *constant.values()]:
-        if getattr(getattr(x, "prior", None), "auto_scale", False):
-            names += [_name(x), f"{_name(x)}_sigma"]
-    return names
-
-
-def _recipe(
-    model: BambiModel,
-    modelled: dict[str, Parameter],
-    constant: dict[str, Parameter],
-    data: pd.DataFrame,
-) -> Recipe:
-    parent = model.family.likelihood.parent
-    priors = {name: x.prior for name, x in constant.items()}
-    for name, parameter in modelled.items():
-        terms = {key: x.prior for key, x in parameter.terms.items() if getattr(x, "prior", None)}
-        priors |= terms if name == parent else {name: terms}
-    formulas = [model.formula.main, *model.formula.additionals]
-    known = modelled[parent].design.env.namespace
-    words = set(re.findall(r"\w+", " ".join(formulas)))
-    options = ("potentials", "auto_scale", "noncentered", "center_predictors")
-    return Recipe(
-        formulas=formulas,
-        family_name=model.family.name,
-        family=model.family,
-        link=model.family.link[parent].name,
-        priors=priors,
-        data=data,
-        aliases={key: x.alias for key, x in _nameable(model).items() if x.alias},
-        options={name: getattr(model, name) for name in options}
-        | {"extra_namespace": {x: known[x] for x in words if x in known}},
-        make_prior=bambi.Prior,
-        make_model=_made,
-    )
-
-
-def _made(recipe: Recipe) -> BambiModel:
-    is_new_family = isinstance(recipe.family, str)
-    model = bambi.Model(
-        bambi.Formula(*recipe.formulas),
-        recipe.data,
-        family=recipe.family,
-        priors=dict(recipe.priors),
-        link=recipe.link if is_new_family else None,
-        **recipe.options,
-    )
-    for key, x in _nameable(model).items():
-        if key in recipe.aliases:
-            x.alias = recipe.aliases[key]
-    return model
-
-
-def _nameable(model: BambiModel) -> dict[tuple[str, str], Term]:
-    """All that can have an alias."""
-    modelled, constant = _parameters(model)
-    terms = {(name, key): x for name, own in modelled.items() for key, x in own.terms.items()}
-    return terms | {(name, ""): x for name, x in constant.items()}
-
-
-def _parameters(model: BambiModel) -> tuple[dict[str, Parameter], dict[str, Parameter]]:
-    """Those that have a formula, and those that are the same for all rows."""
-    if hasattr(model, "conditional_parameters"):
-        return model.conditional_parameters, model.marginal_parameters
-    return model.distributional_components, model.constant_components
 
 
 def _require_sound(response: Term, pymc_model: Model) -> None:
@@ -206,10 +101,6 @@ def _require_sound(response: Term, pymc_model: Model) -> None:
         )
 
 
-def _name(term: Term) -> str:
-    return term.alias or term.name
-
-
 def _linear_predictor(
     model: BambiModel, response: Term, parameter: Parameter, number: int
 ) -> LinearPredictor:
@@ -226,7 +117,7 @@ def _linear_predictor(
         )
     return LinearPredictor(
         parameter=parameter.name,
-        intercept=parameter.intercept_term and _name(parameter.intercept_term),
+        intercept=parameter.intercept_term and name_of(parameter.intercept_term),
         common_terms=[_common_term(x) for x in terms],
         common=common,
         offsets=[
@@ -234,7 +125,7 @@ def _linear_predictor(
             for name, x in parameter.offset_terms.items()
         ],
         smooths=[
-            Smooth(f"{_name(x)}_weights", RowArray(f"{name} {number}", [_basis(x, data)]))
+            Smooth(f"{name_of(x)}_weights", RowArray(f"{name} {number}", [_basis(x, data)]))
             for name, x in parameter.hsgp_terms.items()
         ],
         group_terms=[
@@ -250,7 +141,7 @@ def _common_term(term: Term) -> CommonTerm:
     is_factor = all(x.kind == "categoric" for x in components)
     row_sums = np.reshape(term.data, (len(term.data), -1)).sum(axis=1)
     return CommonTerm(
-        slopes=_name(term),
+        slopes=name_of(term),
         components=frozenset(x.name for x in components),
         spans_intercept=is_factor and bool(np.all(row_sums == 1)),
     )
@@ -298,16 +189,16 @@ def _group_term(term: Term, data: pd.DataFrame, number: int, pymc_model: Model) 
     predictor = None
     if term.kind != "intercept":
         predictor = RowArray(f"{name} predictor {number}", [_term_values(term.term.expr, data)])
-    offset = f"{_name(term)}_offset"
+    offset = f"{name_of(term)}_offset"
     return GroupTerm(
-        effects=_name(term),
+        effects=name_of(term),
         factor=factor.name,
         groups=RowArray(
             f"{name} group {number}", [_expression(factor, data, groups)], dtype="int64"
         ),
         predictor=predictor,
         offset=offset if offset in pymc_model.named_vars else None,
-        scale=f"{_name(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}",
+        scale=f"{name_of(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}",
     )
 
 
@@ -357,7 +248,7 @@ def _response(model: BambiModel, term: Term, data: pd.DataFrame) -> Response:
         return {name: x for name, x in renamed.items() if name != "observed"}
 
     is_ordinal = likelihood.name in ("Cumulative", "StoppingRatio")
-    is_whole = "int" in model.backend.model[_name(term)].dtype
+    is_whole = "int" in model.backend.model[name_of(term)].dtype
     parts = {
         part: RowArray(part, [x], dtype="int64" if is_whole and part in _COUNTED else "float64")
         for part, x in _response_parts(term, data).items()
@@ -365,7 +256,7 @@ def _response(model: BambiModel, term: Term, data: pd.DataFrame) -> Response:
     has_categories = is_ordinal or bool(term.coords)
     levels = term.term.components[0].levels or term.levels
     return Response(
-        name=_name(term),
+        name=name_of(term),
         parts=parts,
         categories=pd.Index(levels, name=term.name) if has_categories else None,
         has_levels=bool(term.coords),
