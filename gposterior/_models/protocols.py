@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.loss import LossRange
 from gposterior._core.rows import Rows
 from gposterior._core.types import Array, Spans, Values
-from gposterior._core.vectors.gradient import Gradient
 from gposterior._core.vectors.totals import Totals
 from gposterior._files.registry import stored
 from gposterior._models.prior import Prior

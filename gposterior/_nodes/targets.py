@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.loss import RAW, Loss
 from gposterior._core.types import Array, Values, count, take
-from gposterior._core.vectors.gradient import Gradient
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.prior import Prior

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.types import Array
-from gposterior._core.vectors.gradient import Gradient
 
 EnergyTerm: TypeAlias = Any
 """Names a function of the points, such as a total loss. A family may use any hashable value."""

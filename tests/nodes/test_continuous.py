@@ -242,7 +242,7 @@ def test_near_misses_are_told_what_to_pass():
     with pytest.raises(TypeError, match="use select"):
         gpo.compare({"a": problem, "b": problem})
     with pytest.raises(TypeError, match="Pass the model"):
-        gpo.posterior(post.to_arviz())
+        gpo.compare(post.to_arviz())
     with pytest.raises(TypeError, match="Pass columns in a dict"):
         gpo.Problem(STANDARD, np.add, (np.ones(5), np.ones(5)))
     with pytest.raises(ValueError, match=r"must return \(rows, nodes\)"):

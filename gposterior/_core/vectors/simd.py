@@ -42,6 +42,12 @@ def inlined(function: Function) -> Function:
     )
 
 
+def on_lanes(function: Function) -> Function:
+    """Compile a function that takes or gives `Lanes`, which Python cannot call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(Function, njit(**options)(function))
+
+
 def _reinterpret(source: Any, target: Any) -> Any:
     """Compiled code that reads the bits of one numba type as another."""
 
@@ -71,18 +77,18 @@ def _widest_vectors(_context: Any) -> Any:
 
 widest_vectors: Any = intrinsic(_widest_vectors)
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(1, 13))
+EXP_SERIES = tuple(1 / math.factorial(power) for power in range(1, 13))
 """The series of (e^x - 1)/x."""
-_ROUNDER = 1.5 * 2.0**52
+ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a float to a whole number, which then stands in the sum's lowest bits."""
-_LOG2_E = 1.4426950408889634
+LOG2_E = 1.4426950408889634
 # log 2 in two parts. The first has so few digits that its whole multiples are exact.
-_LOG2_HIGH = 0.6931471803691238
-_LOG2_LOW = 1.9082149292705877e-10
+LOG2_HIGH = 0.6931471803691238
+LOG2_LOW = 1.9082149292705877e-10
 _ALL_BUT_SIGN = 2**63 - 1
-_MANTISSA_BITS = 52
-_MANTISSA_MASK = 2**_MANTISSA_BITS - 1
-_EXPONENT_BIAS = 1023.0
+MANTISSA_BITS = 52
+MANTISSA_MASK = 2**MANTISSA_BITS - 1
+EXPONENT_BIAS = 1023
 
 
 @inlined
@@ -101,24 +107,24 @@ def exp(x: float) -> float:
     """e^x within two units of the last place; 0 below e^-708, and capped at e^709."""
     # e^x = 2^doublings · e^rest, where the rest is small enough for the series.
     capped = x if x < 709.0 else 709.0
-    shifted = capped * _LOG2_E + _ROUNDER
-    doublings = shifted - _ROUNDER
-    rest = capped - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
-    series = 1 + rest * polynomial(_TAYLOR, rest)
-    return _from_bits(_bits(series) + (_bits(shifted) << _MANTISSA_BITS)) if x > -708.0 else 0.0
+    shifted = capped * LOG2_E + ROUNDER
+    doublings = shifted - ROUNDER
+    rest = capped - doublings * LOG2_HIGH - doublings * LOG2_LOW
+    series = 1 + rest * polynomial(EXP_SERIES, rest)
+    return _from_bits(_bits(series) + (_bits(shifted) << MANTISSA_BITS)) if x > -708.0 else 0.0
 
 
-_ODD_RECIPROCALS = tuple(2 / power for power in range(3, 27, 2))
+LOG_RATIO_SERIES = tuple(2 / power for power in range(3, 27, 2))
 # The bits of the floats √½, 1 and 2⁵²
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-_ONE_BITS = 0x3FF0000000000000
-_WHOLE_BITS = 0x4330000000000000
+ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+ONE_BITS = 0x3FF0000000000000
+WHOLE_BITS = 0x4330000000000000
 
 
 @inlined
 def log_ratio(s: float) -> float:
     """log((1 + s)/(1 - s)), to 14 digits for |s| up to ⅓."""
-    return s * (2 + s * s * polynomial(_ODD_RECIPROCALS, s * s))
+    return s * (2 + s * s * polynomial(LOG_RATIO_SERIES, s * s))
 
 
 @inlined
@@ -126,12 +132,12 @@ def log(x: float) -> float:
     """Within two units of the last place, with IEEE's values at 0, ∞ and NaN."""
     # x = 2^doublings · (1 + rest), with 1 + rest between √½ and √2.
     is_subnormal = x < 2.0**-1000
-    bits = _bits(x * 2.0**100 if is_subnormal else x) + (_ONE_BITS - _ROOT_HALF_BITS)
-    biased = _from_bits(((bits >> _MANTISSA_BITS) & 0x7FF) | _WHOLE_BITS) - 2.0**52
-    doublings = biased - (_EXPONENT_BIAS + 100 if is_subnormal else _EXPONENT_BIAS)
-    rest = _from_bits((bits & _MANTISSA_MASK) + _ROOT_HALF_BITS) - 1
+    bits = _bits(x * 2.0**100 if is_subnormal else x) + (ONE_BITS - ROOT_HALF_BITS)
+    biased = _from_bits(((bits >> MANTISSA_BITS) & 0x7FF) | WHOLE_BITS) - 2.0**52
+    doublings = biased - (EXPONENT_BIAS + 100 if is_subnormal else EXPONENT_BIAS)
+    rest = _from_bits((bits & MANTISSA_MASK) + ROOT_HALF_BITS) - 1
     series = log_ratio(rest / (rest + 2))
-    result = doublings * _LOG2_HIGH + (series + doublings * _LOG2_LOW)
+    result = doublings * LOG2_HIGH + (series + doublings * LOG2_LOW)
     result = result if x < math.inf else x
     outside_domain = -math.inf if x == 0 else math.nan
     return result if x > 0 else outside_domain

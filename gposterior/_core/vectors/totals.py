@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gposterior._core.lanes import arrays as lanes
+from gposterior._core.lanes.arrays import LaneArray
 from gposterior._core.loss import LossRange
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import inlined, kernel, widest_vectors
+from gposterior._core.vectors.simd import inlined, kernel, on_lanes, widest_vectors
 
 
 class Clip(NamedTuple):
@@ -33,8 +35,8 @@ def _clipped(x: float, low: float, high: float) -> float:
 
 
 @kernel
-def add_round(sums: Array, ends: Array, clips: Array, t: int, first: int, losses: Array) -> None:
-    """The losses of round t, at the nodes from `first` on. NaN and -inf count as +inf.
+def _add_round(sums: Array, ends: Array, clips: Array, t: int, losses: Array) -> None:
+    """The losses of round t. NaN and -inf count as +inf.
 
     `sums[j, k]` is each node's total over the first `ends[j]` rounds, under `clips[k]`.
     `ends` begins with 0, whose totals stay zero.
@@ -42,10 +44,10 @@ def add_round(sums: Array, ends: Array, clips: Array, t: int, first: int, losses
     widest_vectors()
     slot = np.searchsorted(ends, t, side="right")
     for k in range(len(clips)):
-        total = sums[slot, k, first : first + len(losses)]
+        total = sums[slot, k]
         if t == ends[slot - 1]:  # A slot starts from the totals of the one before.
             for i in range(len(losses)):
-                total[i] = sums[slot - 1, k, first + i]
+                total[i] = sums[slot - 1, k, i]
         low, high = clips[k, 0], clips[k, 1]
         offset = clips[k, 2]
         width = clips[k, 3]
@@ -57,10 +59,23 @@ def add_round(sums: Array, ends: Array, clips: Array, t: int, first: int, losses
                 total[i] += (_clipped(losses[i], low, high) - offset) / width
 
 
+@on_lanes
+def add_lanes(totals: LaneArray, losses: LaneArray, rows: int, clips: Array) -> None:
+    """The first rows of a block's losses, to its total under each clip, with the same rounding."""
+    for k in range(len(clips)):
+        low, high, offset, width = clips[k, 0], clips[k, 1], clips[k, 2], clips[k, 3]
+        total = totals[k]
+        for t in range(rows):
+            within = lanes.clip(losses[t], low, high)
+            loss = lanes.if_above(losses[t], -math.inf, within, lanes.repeated(high)) - offset
+            total += loss if width == 1 else loss / width
+        totals[k] = total
+
+
 @kernel
 def _add_block(sums: Array, ends: Array, clips: Array, start: int, block: Array) -> None:
     for t in range(start, min(start + len(block), ends[-1])):
-        add_round(sums, ends, clips, t, 0, block[t - start])
+        _add_round(sums, ends, clips, t, block[t - start])
 
 
 class Totals:
@@ -72,7 +87,7 @@ class Totals:
         self.rounds = self.ends[-1]
         self.sums = np.zeros((len(self.ends), len(self.clips), nodes))
         self.arrays = self.sums, np.array(self.ends), np.array(self.clips, float)
-        """As `add_round` takes them."""
+        """As the kernels take them."""
 
     def add(self, start: int, block: Array) -> None:
         _add_block(*self.arrays, start, block)

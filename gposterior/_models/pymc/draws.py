@@ -22,7 +22,12 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.batched import LOCK, PYTHON, drawing_function, numba_function
+from gposterior._models.pymc.compiler.functions import (
+    LOCK,
+    PYTHON,
+    drawing_function,
+    numba_function,
+)
 from gposterior._models.pymc.symbolic import (
     CompiledFunction,
     Model,

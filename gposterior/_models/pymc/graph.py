@@ -15,8 +15,8 @@ from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array
 from gposterior._models.pymc import loss_graphs, prior_graphs
-from gposterior._models.pymc.compiler.batched import LOCK, compiling
 from gposterior._models.pymc.compiler.by_row import ByRow
+from gposterior._models.pymc.compiler.functions import LOCK, compiling
 from gposterior._models.pymc.compiler.gradient import Differentiated
 from gposterior._models.pymc.data_inputs import DataInputs, as_inputs
 from gposterior._models.pymc.model_copy import ModelCopy, shapes_at

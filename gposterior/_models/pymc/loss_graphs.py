@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.batched import PYTHON
+from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.model_copy import ModelCopy
 from gposterior._models.pymc.rewrite import localise_checks, with_inputs
 from gposterior._models.pymc.rounds import Term

@@ -2,18 +2,18 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.loss import LossRange
 from gposterior._core.rows import Rows
 from gposterior._core.types import Array, Spans, Values, count, named, take
-from gposterior._core.vectors.gradient import Gradient
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
 from gposterior._models.pymc.compiler.gradient import Differentiated
+from gposterior._models.pymc.compiler.on_data import OnData
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.prior import ModelPrior, width
 
@@ -28,26 +28,25 @@ _HUGE = 1e100
 class GraphLosses:
     """A loss that is NaN or -inf becomes +inf, and `undefined` says where that happened."""
 
-    def __init__(
-        self, graph: Graph, prior: ModelPrior, arrays: Sequence[Array], rows: Rows
-    ) -> None:
-        """`arrays` are the values of the graph's data. The prior keeps the model's own."""
+    def __init__(self, graph: Graph, prior: ModelPrior, on_data: OnData, rows: Rows) -> None:
+        """`on_data` has the values of the graph's data. The prior keeps the model's own."""
         self.graph = graph
         self.prior = prior
-        self.arrays = arrays
+        self.on_data = on_data
         self.rows = rows
         self.is_compiled = width(graph.term_shapes) > _FEW_TERMS
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_on_rows"}
 
     def _graphs(self) -> tuple[ByRow, Differentiated]:
         """Of the loss, and of a gradient that weighs it beside the log loss."""
         return self.graph.loss(None)
 
-    @cached_property
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return self.on_data.arrays
+
+    @property
     def _on_rows(self) -> OnRows:
-        return OnRows(self._graphs()[0], self.graph.example, self.arrays, len(self.rows))
+        return self.on_data.rows(self._graphs()[0])
 
     def for_brief_use(self) -> Self:
         twin = copy.copy(self)
@@ -56,7 +55,7 @@ class GraphLosses:
 
     def block_rows(self, nodes: int) -> int:
         """A model with no program has a fixed cost for each node in each call."""
-        cells = 2**20 if self.graph.by_round.log_loss.fused else 2**22
+        cells = 2**20 if self._on_rows.program else 2**22
         return max(cells // nodes, 1)
 
     def free_arrays(self, values: Values) -> list[Array]:
@@ -83,26 +82,31 @@ class GraphLosses:
         return self.at(values)(start, stop)
 
     def add_up(self, values: Values, totals: Totals, doing: str | None) -> bool:
-        if not (totals.rounds and self._on_rows.graph.fused):
+        program = self._on_rows.program
+        if not (totals.rounds and program):
             return False
-        self._on_rows.add_up(self.free_arrays(values), totals, doing)
+        program.at(self.free_arrays(values)).add_up(totals, doing)
         # A row that fails at every node may be at fault, and only a block can say which it is.
         return bool(totals.at(totals.rounds, Clip()).min() < np.inf)
 
     def gradient(self, raw: Array, own: Array, loss_range: LossRange) -> Gradient | None:
         graph = self.graph.plain_gradient
         weights = [raw]
+        low, high = loss_range or (-np.inf, np.inf)
+        offset, span = (low, high - low) if loss_range else (0.0, 1.0)
         if own.any():  # It is compiled apart, since a second loss doubles the cost.
             graph = self._graphs()[1]
-            low, high = loss_range or (-np.inf, np.inf)
-            offset, span = (low, high - low) if loss_range else (0.0, 1.0)
-            weights += [own / span, np.array([low, high, offset])]
-        bind = graph.bind()
-        return None if isinstance(bind, str) else bind([*self.arrays, *weights])
+            weights.append(own / span)
+        weighted = self.on_data.gradient(graph)
+        if isinstance(weighted, str):
+            return None
+        return self.prior.on_own_points(weighted(weights, np.array([low, high, offset])))
+
+    def has_gradient_program(self) -> bool:
+        return self.on_data.program(self.graph.plain_gradient) is not None
 
     def why_no_gradient(self) -> str | None:
-        outcome = self.graph.plain_gradient.compiled
-        return outcome if isinstance(outcome, str) else None
+        return self.graph.plain_gradient.failure()
 
     def undefined(self, values: Values) -> Array:
         is_undefined = np.zeros(count(values), bool)

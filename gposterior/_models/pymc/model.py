@@ -12,6 +12,7 @@ from gposterior._core.rows import NO_ROWS, Rows
 from gposterior._core.types import Array, Values
 from gposterior._models.protocols import Layout, Losses, Outcomes
 from gposterior._models.pymc.compiler.batched import Batched
+from gposterior._models.pymc.compiler.on_data import OnData
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.losses import GraphLosses
 from gposterior._models.pymc.new_rows.containers import NewData
@@ -30,7 +31,8 @@ class ModelLosses(GraphLosses):
         if not len(labels) == graph.rounds > 0:
             labels = pd.RangeIndex(graph.rounds)
         rows = Rows(labels, why_unordered=graph.no_rounds)
-        super().__init__(graph, ModelPrior(graph, data), data, rows)
+        on_data = OnData(graph.example, data, len(rows))
+        super().__init__(graph, ModelPrior(graph, data), on_data, rows)
         self._layout = layout
         self.intake = Intake(graph, self.prior, layout)
         self.replaced: list[str] = []
@@ -102,7 +104,8 @@ class ModelLosses(GraphLosses):
 
     def holding(self, new: NewData) -> Self:
         twin = copy.copy(self)
-        twin.arrays = self.intake.losses.data(new.by_row | new.shared)
+        arrays = self.intake.losses.data(new.by_row | new.shared)
+        twin.on_data = OnData(self.graph.example, arrays, len(new.labels))
         twin.rows = Rows(new.labels)
         twin.replaced = list(new.by_row)
         return twin

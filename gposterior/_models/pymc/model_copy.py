@@ -15,7 +15,8 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.batched import PYTHON, Batched
+from gposterior._models.pymc.compiler.batched import Batched
+from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.data_inputs import DataInputs
 from gposterior._models.pymc.draws import Forward
 from gposterior._models.pymc.new_rows.widening import substituted

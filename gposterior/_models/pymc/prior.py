@@ -12,6 +12,7 @@ import numpy as np
 
 from gposterior._core.diagnostics import Diagnostic, diagnostic
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.prior import Prior
@@ -122,6 +123,10 @@ class ModelPrior(Prior):
         points = self.graph.unconstrained(arrays, self.data, self.dimensions)
         fractions = np.random.default_rng(0).random(points.shape)
         return np.ascontiguousarray(points + self.discrete * fractions)
+
+    def on_own_points(self, gradient: Gradient) -> Gradient:
+        """From a gradient of the graph. They differ only where coordinates are pinned."""
+        return gradient
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         draws = self.graph.forward.draw(size, rng, self.data) if self.dimensions else []

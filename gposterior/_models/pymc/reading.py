@@ -9,7 +9,7 @@ import pandas as pd
 
 from gposterior._core.types import Array
 from gposterior._models.protocols import Layout
-from gposterior._models.pymc.compiler.batched import LOCK
+from gposterior._models.pymc.compiler.functions import LOCK
 from gposterior._models.pymc.graph import Graph, shared_data
 from gposterior._models.pymc.model import ModelLosses
 from gposterior._models.pymc.vetting import loss_terms, refuse_unhandled

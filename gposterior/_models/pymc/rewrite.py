@@ -75,10 +75,14 @@ class RowSlicer:
         self.rows = cache(self._rows)
         self._rules: dict[str, Callable[[Variable, Apply, int], Variable | None]] = {
             "Elemwise": self._through_elemwise,
+            "LogAddExp": self._through_symbolic_elemwise,
+            "XLogY": self._through_symbolic_elemwise,
+            "XLog1PY": self._through_symbolic_elemwise,
             "ViewOp": self._through_view,
             "Blockwise": self._through_blockwise,
             "DimShuffle": self._through_dimshuffle,
             "CAReduce": self._through_reduction,
+            "LogSumExp": self._through_reduction,
             "Softmax": self._through_softmax,
             "LogSoftmax": self._through_softmax,
             "Dot": self._through_dot,
@@ -106,6 +110,10 @@ class RowSlicer:
         inputs = [self._unless_broadcast(part, axis) for part in node.inputs]
         return node.op.make_node(*inputs).outputs[variable.index]
 
+    def _through_symbolic_elemwise(self, whole: Variable, node: Apply, axis: int) -> Variable:
+        inputs = [pt.atleast_Nd(part, n=whole.ndim) for part in node.inputs]
+        return node.op(*(self._unless_broadcast(part, axis) for part in inputs))
+
     def _through_view(self, _: Variable, node: Apply, axis: int) -> Variable:
         return self.rows(node.inputs[0], axis)
 
@@ -123,7 +131,8 @@ class RowSlicer:
         return node.op(self.rows(node.inputs[0], source))
 
     def _through_reduction(self, _: Variable, node: Apply, axis: int) -> Variable:
-        remaining = [x for x in range(node.inputs[0].ndim) if x not in node.op.axis]
+        ndim = node.inputs[0].ndim
+        remaining = [x for x in range(ndim) if x not in np.mod(node.op.axis, ndim)]
         return node.op(self.rows(node.inputs[0], remaining[axis]))
 
     def _through_softmax(self, _: Variable, node: Apply, axis: int) -> Variable | None:

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.loss import RAW, Loss, LossRange
 from gposterior._core.rows import Rows
 from gposterior._core.types import Array, Spans, Values, count, named, take
-from gposterior._core.vectors.gradient import Gradient
 from gposterior._core.vectors.totals import Totals
 from gposterior._core.vectors.weights import effective_size, thinned
 from gposterior._fits.fit import BATCHES, DRAWS, Fit, Sample

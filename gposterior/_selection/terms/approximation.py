@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.loss import Loss
 from gposterior._core.types import Array, Values, take
-from gposterior._core.vectors.gradient import Gradient
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
 from gposterior._selection.terms import kernels
 from gposterior._selection.terms.density import Density
@@ -78,8 +78,7 @@ class Approximation:
         model = self.family.model
         hierarchy, pulls = self.centring
         return Density(
-            address=self._gradient.address,
-            table=self._gradient.table,
+            code=self._gradient.code,
             zero=model.zero,
             constants=model.constants,
             order=np.argsort(model.is_constrained, kind="stable"),

@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes import arrays as lanes
+from gposterior._core.lanes import gradient
+from gposterior._core.lanes.arrays import LaneArray, Lanes
+from gposterior._core.lanes.vector import LANES
 from gposterior._core.types import Array
-from gposterior._core.vectors.gradient import call
-from gposterior._core.vectors.simd import kernel
-from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
+from gposterior._core.vectors.simd import on_lanes
+from gposterior._smc.proposals import centring_map
 
 
 class Density(NamedTuple):
     """The log posterior of any class, up to the log evidence."""
 
-    address: int
-    table: Array
-    """With `address`, the gradient that takes a flagged point."""
+    code: gradient.Code
+    """Of the gradient that takes a flagged point."""
     zero: Array
     constants: Array
     """By which the gradient's log density is too high, for each coordinate that is pinned."""
@@ -31,66 +33,78 @@ class Workspace(NamedTuple):
     """What evaluates one class."""
 
     free: Array
+    is_pinned: Array
     constant: float
-    point: Array
-    """The flagged point. This and `slope` and `work` are overwritten by each evaluation."""
-    slope: Array
-    work: Array
-    centred: Array
+    hierarchy: Hierarchy
     pulls: Array
+    """With these the centring leaves the pinned coordinates alone."""
+    scratch: gradient.Scratch
+    work: LaneArray
+    point: LaneArray
+    slope: LaneArray
+    """Both are of the flagged point."""
+    in_class: LaneArray
+    """Anything that has an entry for each free coordinate."""
 
 
-@kernel
-def workspace_for(density: Density, is_pinned: Array) -> Workspace:
+@on_lanes
+def workspace_for(density: Density, is_pinned: Array, scratch: gradient.Scratch) -> Workspace:
     size = len(is_pinned)
-    point = np.zeros(2 * size)
+    point = lanes.zeros(2 * size)
     free = np.empty(size, np.int64)
     count = 0
     constant = 0.0
     for j in density.order:
         if is_pinned[j]:
-            point[size + j] = 1.0
+            point[j] = lanes.repeated(density.zero[j])
+            point[size + j] = lanes.repeated(1.0)
             constant += density.constants[j]
         else:
             free[count] = j
             count += 1
-    # The map leaves alone a child that is not centred and has no pull.
-    children = density.hierarchy.children
-    centred = np.empty(len(children), np.bool_)
-    pulls = np.zeros((len(children), 2))
-    for j in range(len(children)):
-        centred[j] = density.hierarchy.centred[j] and not is_pinned[children[j]]
-        if not is_pinned[children[j]]:
-            pulls[j, 0] = density.pulls[j, 0]
-            pulls[j, 1] = density.pulls[j, 1]
-    work = np.zeros((len(children), WORK_COLUMNS))
-    return Workspace(free[:count], constant, point, np.zeros(2 * size), work, centred, pulls)
+    children, centred, intercepts, starts, parents, links = density.hierarchy
+    centred = centred.copy()
+    pulls = density.pulls.copy()
+    for j, child in enumerate(children):
+        if is_pinned[child]:
+            centred[j] = False
+            pulls[j, 0] = pulls[j, 1] = 0.0
+    hierarchy = Hierarchy(children, centred, intercepts, starts, parents, links)
+    buffers = (centring_map.work_for(hierarchy), point, lanes.zeros(2 * size), lanes.zeros(count))
+    return Workspace(free[:count], is_pinned, constant, hierarchy, pulls, scratch, *buffers)
 
 
-@kernel
-def place(density: Density, own: Workspace, x: Array) -> float:
-    """Put the model's own coordinates in `own.point`, and return the log Jacobian."""
-    for j in range(len(density.zero)):
-        own.point[j] = density.zero[j]
-    for j in range(len(x)):
-        own.point[own.free[j]] = x[j]
-    children, _, intercepts, starts, parents, links = density.hierarchy
-    return restore_point(
-        own.point, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
-    )
+@on_lanes
+def place(own: Workspace, points: Array, rows: Array) -> Lanes:
+    """Put these rows in `own.point`, in the model's coordinates. Returns their log Jacobians."""
+    lanes.gather(own.in_class, points, rows)
+    for j, coordinate in enumerate(own.free):
+        own.point[coordinate] = own.in_class[j]
+    centring_map.restore(own.point, own.work, own.hierarchy, own.pulls)
+    return centring_map.log_jacobian(own.work, own.hierarchy, own.pulls)
 
 
-@kernel
-def height_at(density: Density, own: Workspace, x: Array, slope: Array) -> float:
-    """It fills in the slope, and is -inf where either is not finite."""
-    height = place(density, own, x) - own.constant
-    height += call(density.address, own.point, own.slope, density.table)
-    children, _, intercepts, starts, parents, links = density.hierarchy
-    pull_back(
-        own.slope, own.work, children, own.centred, intercepts, starts, parents, links, own.pulls
-    )
-    total = height
-    for j in range(len(x)):
-        slope[j] = own.slope[own.free[j]]
-        total += slope[j]
-    return height if math.isfinite(total) else -math.inf
+@on_lanes
+def heights_at(density: Density, own: Workspace, points: Array) -> tuple[Array, Array]:
+    """With the slopes. A height is -inf where either is not finite."""
+    heights = np.empty(len(points))
+    slopes = np.empty(points.shape)
+    for first in range(0, len(points), LANES):
+        rows = np.arange(first, min(first + LANES, len(points)))
+        height = place(own, points, rows) - own.constant
+        height += gradient.evaluate(density.code, own.scratch, own.point, own.slope, len(rows))
+        centring_map.pull_back(own.slope, own.work, own.hierarchy, own.pulls)
+        for j, coordinate in enumerate(own.free):
+            own.in_class[j] = own.slope[coordinate]
+            height += 0.0 * own.in_class[j]
+        lanes.scatter_one(height, heights, rows)
+        lanes.scatter(own.in_class, slopes, rows)
+    for i, found in enumerate(heights):
+        heights[i] = found if math.isfinite(found) else -math.inf
+    return heights, slopes
+
+
+@on_lanes
+def height_at(density: Density, own: Workspace, x: Array) -> tuple[float, Array]:
+    heights, slopes = heights_at(density, own, x.reshape(1, len(x)))
+    return heights[0], slopes[0]

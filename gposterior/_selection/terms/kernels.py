@@ -14,8 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gposterior._core.lanes import arrays as lanes
+from gposterior._core.lanes.gradient import scratch_for
+from gposterior._core.lanes.vector import LANES
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import kernel
+from gposterior._core.vectors.simd import kernel, on_lanes
 from gposterior._selection.terms.algebra import (
     added,
     column_product,
@@ -28,7 +31,14 @@ from gposterior._selection.terms.algebra import (
     row_product,
     update_bfgs,
 )
-from gposterior._selection.terms.density import Density, Workspace, height_at, place, workspace_for
+from gposterior._selection.terms.density import (
+    Density,
+    Workspace,
+    height_at,
+    heights_at,
+    place,
+    workspace_for,
+)
 
 _MOST_SWEEPS = 20
 _MOST_CLIMBING_STEPS = 200
@@ -68,12 +78,11 @@ class Normal(NamedTuple):
     root: Array
 
 
-@kernel
+@on_lanes
 def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
     """BFGS, as far as a slope that would be usual among the posterior's draws."""
     size = len(x)
-    slope = np.empty(size)
-    height = height_at(density, own, x, slope)
+    height, slope = height_at(density, own, x)
     white_slope = row_product(slope, root)
     inverse = diagonal(size, 1.0)
     for iteration in range(_MOST_CLIMBING_STEPS + size):
@@ -85,7 +94,7 @@ def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
         length = 1.0 if iteration else min(1.0, _LONGEST_FIRST_STEP / math.sqrt(rise))
         for _ in range(_MOST_BACKTRACKS):
             trial = added(x, length, step)
-            trial_height = height_at(density, own, trial, slope)
+            trial_height, slope = height_at(density, own, trial)
             if trial_height > height + 1e-4 * length * rise:
                 break
             length *= 0.3
@@ -99,32 +108,37 @@ def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
     return x
 
 
-@kernel
+@on_lanes
 def _sweep(
     density: Density, own: Workspace, centre: Array, root: Array, points: Array
 ) -> tuple[float, Array, Array]:
     """The mean height, slope and curvature under the normal, in its standard coordinates."""
     size = len(centre)
     weight = 0.5 / size
-    slope = np.empty(size)
-    mean_height = 0.0
-    mean_slope = np.zeros(size)
-    falls = np.zeros((size, size))
+    pairs = np.empty((2 * size, size))
     for i in range(size):
         step = column_product(root, points[i])
-        for sign in (1.0, -1.0):
-            mean_height += weight * height_at(density, own, added(centre, sign, step), slope)
-            for j in range(size):
-                mean_slope[j] += weight * slope[j]
-                falls[i, j] -= weight * sign * slope[j]
+        for j in range(size):
+            pairs[2 * i, j] = centre[j] + step[j]
+            pairs[2 * i + 1, j] = centre[j] - step[j]
+    heights, slopes = heights_at(density, own, pairs)
+
+    mean_height = 0.0
+    mean_slope = np.zeros(size)
+    falls = np.empty((size, size))
+    for i in range(size):
+        mean_height += weight * (heights[2 * i] + heights[2 * i + 1])
+        for j in range(size):
+            mean_slope[j] += weight * (slopes[2 * i, j] + slopes[2 * i + 1, j])
+            falls[i, j] = weight * (slopes[2 * i + 1, j] - slopes[2 * i, j])
     return mean_height, row_product(mean_slope, root), product(product(points, falls), root)
 
 
-@kernel
+@on_lanes
 def _start(own: Workspace, anchor: Anchor) -> tuple[Array, Array, Array]:
     """The anchor's point, and the centre and root that would be right if it were exact."""
     size = len(own.free)
-    flags = own.point[len(anchor.point) :]
+    flags = own.is_pinned
     point = np.empty(size)
     slope = np.empty(size)
     curvature = np.empty((size, size))
@@ -149,7 +163,7 @@ def _is_below_rounding(centre: Array, root: Array) -> bool:
     return False
 
 
-@kernel
+@on_lanes
 def _settle(
     density: Density,
     own: Workspace,
@@ -205,16 +219,16 @@ def _settle(
     return best, False
 
 
-@kernel
+@on_lanes
 def _fit(density: Density, own: Workspace, anchor: Anchor, tolerance: Tolerance) -> Normal:
     """A climb may end in the neck of a funnel, as when the terms can fit every row exactly. So if
     that does not settle, or ends far narrower than it began, short steps are tried as well."""
     point, centre, root = _start(own, anchor)
     size = len(centre)
-    height = height_at(density, own, point, np.empty(size))
+    height, _ = height_at(density, own, point)
     if not size:
         return Normal(height, centre, root)
-    if not height_at(density, own, centre, np.empty(size)) > height:
+    if not height_at(density, own, centre)[0] > height:
         centre = point
     best = Normal(-math.inf, centre, root)
     for is_bold in (True, False):
@@ -225,6 +239,23 @@ def _fit(density: Density, own: Workspace, anchor: Anchor, tolerance: Tolerance)
             break
         centre = point
     return best
+
+
+@on_lanes
+def _transport(own: Workspace, normal: Normal, points: Array, log_jacobians: Array) -> None:
+    draws = np.empty((len(points), len(own.free)))
+    white = np.empty(len(own.free))
+    for i in range(len(points)):
+        for j in range(len(white)):
+            white[j] = points[i, own.free[j]]
+        step = column_product(normal.root, white)
+        for j in range(len(white)):
+            draws[i, j] = normal.centre[j] + step[j]
+    log_scale = log_determinant(normal.root)
+    for first in range(0, len(points), LANES):
+        rows = np.arange(first, min(first + LANES, len(points)))
+        lanes.scatter_one(log_scale + place(own, draws, rows), log_jacobians, rows)
+        lanes.scatter(own.point, points, rows)
 
 
 @kernel
@@ -245,18 +276,12 @@ def fit_and_transport(
     log_jacobians = np.empty(len(points))
     normal = Normal(-math.inf, np.empty(0), np.zeros((0, 0)))
     first = 0
+    scratch = scratch_for(density.code)
     for k in range(len(pinned)):
-        own = workspace_for(density, pinned[k])
+        own = workspace_for(density, pinned[k], scratch)
         normal = _fit(density, own, anchor, tolerance)
         log_evidences[k] = normal.log_evidence
-        log_scale = log_determinant(normal.root)
-        white = np.empty(len(own.free))
-        for i in range(first, first + counts[k]):
-            for j in range(len(white)):
-                white[j] = points[i, own.free[j]]
-            x = added(normal.centre, 1.0, column_product(normal.root, white))
-            log_jacobians[i] = log_scale + place(density, own, x)
-            for j in range(points.shape[1]):
-                points[i, j] = own.point[j]
-        first += counts[k]
+        last = first + counts[k]
+        _transport(own, normal, points[first:last], log_jacobians[first:last])
+        first = last
     return log_evidences, log_jacobians, normal

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gposterior._core.lanes.arrays import in_blocks
 from gposterior._core.parallel.threads import split_among_threads
 from gposterior._core.types import Array
 from gposterior._smc.moves.base import MoveInfo, Start, Tuning, accept, after_acceptance
-from gposterior._smc.moves.leapfrog import trajectories
+from gposterior._smc.moves.leapfrog import Dynamics, Starts, trajectories
 from gposterior._smc.proposals.base import distinct_rows
 from gposterior._smc.proposals.centring import fit_centring
 from gposterior._smc.proposals.metric import Metric, fit_metric
@@ -24,6 +25,7 @@ _SHORT_STEP = 0.25
 _LONGEST_STEP = 1.2
 """In the metric's units. Leapfrog on a standard normal is unstable from 2."""
 _ADAPTATION_RATE = 1.5
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _REFIT_TURNS = (2, 10, 24)
 _TURNS_ALONE = 12
 """If so many trajectories have not mixed the particles, there may be modes for other moves."""
@@ -59,11 +61,10 @@ def transition(
     is_short = rng.random(size) < settings.short_steps
     steps = step * rng.uniform(*_STEP_JITTER, size) * np.where(is_short, _SHORT_STEP, 1)
     times = time * rng.uniform(*_TIME_JITTER, size)
-    leapfrogs = np.clip(np.round(times / steps), 1, settings.most_leapfrogs).astype(np.int64)
+    counts = np.clip(np.round(times / steps), 1, settings.most_leapfrogs)
     momenta = rng.standard_normal(particles.points.shape)
-    ends, log_ratios = _integrate(
-        particles.points, momenta, steps, leapfrogs, target, metric, share
-    )
+    starts = Starts(np.ascontiguousarray(particles.points), momenta, steps, counts)
+    ends, log_ratios = _integrate(starts, target, metric, share)
 
     accepted = accept(log_ratios, rng)
     if target.contains:
@@ -77,27 +78,20 @@ def transition(
 
 
 def _integrate(
-    points: Array,
-    momenta: Array,
-    steps: Array,
-    leapfrogs: Array,
-    target: Target,
-    metric: Metric,
-    share: float,
+    starts: Starts, target: Target, metric: Metric, share: float
 ) -> tuple[Particles, Array]:
     """The ends of the trajectories and their log acceptance ratios, found on several threads."""
     assert target.gradient
-    whites, _ = metric.whiten(points)
-    whites = np.ascontiguousarray(whites)
-    ends = Particles(np.empty_like(points, order="C"), np.empty(len(points)))
-    log_ratios = np.empty(len(points))
     moving = 1.0 - target.discrete
-    linear = tuple(metric.linear)
-    centring = (*metric.centring.hierarchy, metric.centring.pulls)
-    by_particle = (whites, momenta, steps, leapfrogs, ends.points, ends.log_targets, log_ratios)
-    shared = (moving, target.gradient.address, target.gradient.table, linear, centring, share)
-    split_among_threads(trajectories, by_particle, shared)
-    return ends, log_ratios
+    dynamics = Dynamics(target.gradient.code, metric.linear, *metric.centring, moving, share)
+    ends = Particles(np.empty_like(starts.points), np.empty(len(starts.points)))
+    log_ratios = np.empty(len(starts.points))
+
+    # A block takes as long as its longest trajectory, and each thread gets long and short blocks.
+    blocks = in_blocks(np.argsort(-starts.counts, kind="stable"))
+    blocks = blocks[np.argsort(np.arange(len(blocks)) * _GOLDEN_RATIO % 1)]
+    split_among_threads(trajectories, [blocks], (starts, dynamics, *ends, log_ratios))
+    return ends, np.where(np.isfinite(log_ratios), log_ratios, -np.inf)
 
 
 def first_step(dimensions: int) -> float:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes.arrays import all_in_blocks
 from gposterior._core.types import Array
 from gposterior._smc.proposals import centring_map
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
@@ -39,17 +40,17 @@ class Centring(NamedTuple):
     def standardise(self, points: Array) -> tuple[Array, Array]:
         """The new coordinates, and the log Jacobian of the map to them."""
         points = np.array(points, order="C")
-        return points, centring_map.standardise_all(points, *self.hierarchy, self.pulls)
+        return points, centring_map.standardise_all(all_in_blocks(points), points, *self)
 
     def restore(self, standard: Array) -> Array:
         points = np.array(standard, order="C")
-        centring_map.restore_all(points, *self.hierarchy, self.pulls)
+        centring_map.restore_all(all_in_blocks(points), points, *self)
         return points
 
     def standard_gradients(self, standard: Array, gradients: Array) -> Array:
         """From gradients in the model's coordinates to those in the new, with the Jacobian's."""
         gradients = np.array(gradients, order="C")
-        centring_map.pull_back_all(standard, gradients, *self.hierarchy, self.pulls)
+        centring_map.pull_back_all(all_in_blocks(standard), standard, gradients, *self)
         return gradients
 
 
@@ -58,10 +59,7 @@ def fit_centring(points: Array, hierarchy: Hierarchy | None) -> Centring:
     if hierarchy is None:
         return Centring.none()
     points = np.ascontiguousarray(points[:: math.ceil(len(points) / _FITTED_POINTS)])
-    m, log_s = centring_map.locations_and_log_scales(
-        points, hierarchy.intercepts, hierarchy.starts, hierarchy.parents, hierarchy.slopes
-    )
-    s = np.exp(log_s)
+    m, s = centring_map.locations_and_scales(all_in_blocks(points), points, hierarchy)
     variance = s * s
     coordinates = points[:, hierarchy.children]
     z = np.where(hierarchy.centred, (coordinates - m) / s, coordinates)

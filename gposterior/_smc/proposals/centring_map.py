@@ -1,186 +1,158 @@
 """The kernels of `centring`, in its notation: the map, its inverse and its gradient.
 
-They take the fields of a `Hierarchy` one by one, and then the `pulls`. Parents come before their
-children, so points are restored in that order, and standardised in the reverse.
+They work in place on a block of points. Parents come before their children, so points are restored
+in that order, and standardised in the reverse.
 """
-
-import math
 
 import numpy as np
 
+from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes import arrays as lanes
+from gposterior._core.lanes.arrays import LaneArray, Lanes
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import inlined, kernel
+from gposterior._core.vectors.simd import inlined, kernel, on_lanes
 
-WORK_COLUMNS = 4
-"""The numbers that `restore_point` leaves for `pull_back`, for each child."""
+_KEPT = 4
+"""The numbers that `restore` leaves for each child: s, and z's sd, mean and noise."""
 _LOG_SCALE_LIMIT = 150.0
 """It keeps q s² within the range of floats."""
 
 
+@on_lanes
+def work_for(hierarchy: Hierarchy) -> LaneArray:
+    return lanes.zeros(_KEPT * len(hierarchy.children))
+
+
 @inlined
-def _location_and_log_scale(
-    x: Array, j: int, intercepts: Array, starts: Array, parents: Array, slopes: Array
-) -> tuple[float, float]:
-    """m and log s of child j, at the point x."""
-    m = intercepts[j, 0]
-    log_s = intercepts[j, 1]
-    for link in range(starts[j], starts[j + 1]):
-        m += slopes[link, 0] * x[parents[link]]
-        log_s += slopes[link, 1] * x[parents[link]]
-    return m, min(max(log_s, -_LOG_SCALE_LIMIT), _LOG_SCALE_LIMIT)
+def _is_left_alone(hierarchy: Hierarchy, pulls: Array, j: int) -> bool:
+    return not hierarchy.centred[j] and pulls[j, 0] == 0 and pulls[j, 1] == 0
 
 
-@kernel
-def restore_point(
-    x: Array,
-    work: Array,
-    children: Array,
-    centred: Array,
-    intercepts: Array,
-    starts: Array,
-    parents: Array,
-    slopes: Array,
-    pulls: Array,
-) -> float:
-    """From the new coordinates to the model's, in place.
+@on_lanes
+def _location_and_scale(x: LaneArray, hierarchy: Hierarchy, j: int) -> tuple[Lanes, Lanes]:
+    """m and s of child j."""
+    m = lanes.repeated(hierarchy.intercepts[j, 0])
+    log_s = lanes.repeated(hierarchy.intercepts[j, 1])
+    for link in range(hierarchy.starts[j], hierarchy.starts[j + 1]):
+        m += hierarchy.slopes[link, 0] * x[hierarchy.parents[link]]
+        log_s += hierarchy.slopes[link, 1] * x[hierarchy.parents[link]]
+    return m, lanes.exp(lanes.clip(log_s, -_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT))
 
-    Returns the log Jacobian, and leaves in `work` what `pull_back` needs.
-    """
-    log_jacobian = 0.0
-    product = 1.0
-    for j in range(len(children)):
-        m, log_s = _location_and_log_scale(x, j, intercepts, starts, parents, slopes)
-        s = math.exp(log_s)
-        q = pulls[j, 0]
-        b = pulls[j, 1]
-        sd = 1 / math.sqrt(1 + q * s * s)  # Of z, given its parents
+
+@on_lanes
+def restore(x: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> None:
+    """From the new coordinates to the model's. It leaves in `work` what the next two need."""
+    for j, child in enumerate(hierarchy.children):
+        if _is_left_alone(hierarchy, pulls, j):
+            continue
+        m, s = _location_and_scale(x, hierarchy, j)
+        q, b = pulls[j, 0], pulls[j, 1]
+        sd = 1.0 / lanes.sqrt(1.0 + q * s * s)  # Of z, given its parents
         mean = s * (b - q * m) * sd * sd
-        noise = x[children[j]] * sd
-        work[j, 0] = s
-        work[j, 1] = sd
-        work[j, 2] = mean
-        work[j, 3] = noise
-        z = mean + noise
-        if centred[j]:
-            x[children[j]] = m + s * z
-            log_jacobian += log_s
-        else:
-            x[children[j]] = z
-        product *= sd
-        if product < 1e-100:  # One logarithm serves many children.
-            log_jacobian += math.log(product)
-            product = 1.0
-    return log_jacobian + math.log(product)
+        noise = x[child] * sd
+        work[_KEPT * j] = s
+        work[_KEPT * j + 1] = sd
+        work[_KEPT * j + 2] = mean
+        work[_KEPT * j + 3] = noise
+        x[child] = m + s * (mean + noise) if hierarchy.centred[j] else mean + noise
 
 
-@kernel
-def pull_back(
-    slope: Array,
-    work: Array,
-    children: Array,
-    centred: Array,
-    intercepts: Array,
-    starts: Array,
-    parents: Array,
-    slopes: Array,
-    pulls: Array,
-) -> None:
-    """In place, from the gradient in the model's coordinates to that in the new, with Jacobian."""
-    for j in range(len(children) - 1, -1, -1):
-        s = work[j, 0]
-        sd = work[j, 1]
-        mean = work[j, 2]
-        noise = work[j, 3]
-        q = pulls[j, 0]
-        shrinkage = 1 - sd * sd
+@on_lanes
+def log_jacobian(work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> Lanes:
+    """Of `restore`."""
+    total = lanes.repeated(0.0)
+    for j in range(len(hierarchy.children)):
+        if not _is_left_alone(hierarchy, pulls, j):
+            s, sd = work[_KEPT * j], work[_KEPT * j + 1]
+            total += lanes.log(s * sd if hierarchy.centred[j] else sd)
+    return total
+
+
+@on_lanes
+def pull_back(slope: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> None:
+    """From the gradient in the model's coordinates to that in the new, with the Jacobian's."""
+    for j in range(len(hierarchy.children) - 1, -1, -1):
+        if _is_left_alone(hierarchy, pulls, j):
+            continue
+        child = hierarchy.children[j]
+        s, sd = work[_KEPT * j], work[_KEPT * j + 1]
+        mean, noise = work[_KEPT * j + 2], work[_KEPT * j + 3]
+        shrinkage = 1.0 - sd * sd
         # Each by_ is the derivative of the log density by that quantity.
-        by_x = slope[children[j]]
-        by_z = by_x * s if centred[j] else by_x
-        by_m = -by_z * s * q * sd * sd
-        by_log_s = by_z * (mean * (1 - 2 * shrinkage) - noise * shrinkage) - shrinkage
-        if centred[j]:
+        by_x = slope[child]
+        by_z = by_x * s if hierarchy.centred[j] else by_x
+        by_m = -by_z * s * pulls[j, 0] * sd * sd
+        by_log_s = by_z * (mean * (1.0 - 2.0 * shrinkage) - noise * shrinkage) - shrinkage
+        if hierarchy.centred[j]:
             by_m += by_x
-            by_log_s = by_log_s + by_z * (mean + noise) + 1
-        slope[children[j]] = by_z * sd
-        for link in range(starts[j], starts[j + 1]):
-            slope[parents[link]] += slopes[link, 0] * by_m + slopes[link, 1] * by_log_s
+            by_log_s += by_z * (mean + noise) + 1.0
+        slope[child] = by_z * sd
+        for link in range(hierarchy.starts[j], hierarchy.starts[j + 1]):
+            by_parent = hierarchy.slopes[link, 0] * by_m + hierarchy.slopes[link, 1] * by_log_s
+            slope[hierarchy.parents[link]] += by_parent
+
+
+@on_lanes
+def standardise(x: LaneArray, hierarchy: Hierarchy, pulls: Array) -> Lanes:
+    """The inverse of `restore`. Returns its own log Jacobian."""
+    total = lanes.repeated(0.0)
+    for j in range(len(hierarchy.children) - 1, -1, -1):
+        if _is_left_alone(hierarchy, pulls, j):
+            continue
+        child = hierarchy.children[j]
+        m, s = _location_and_scale(x, hierarchy, j)
+        q, b = pulls[j, 0], pulls[j, 1]
+        precision = 1.0 + q * s * s
+        root = lanes.sqrt(precision)
+        z = (x[child] - m) / s if hierarchy.centred[j] else x[child]
+        x[child] = (z - s * (b - q * m) / precision) * root
+        total += lanes.log(root / s if hierarchy.centred[j] else root)
+    return total
 
 
 @kernel
-def restore_all(
-    points: Array,
-    children: Array,
-    centred: Array,
-    intercepts: Array,
-    starts: Array,
-    parents: Array,
-    slopes: Array,
-    pulls: Array,
-) -> None:
-    work = np.empty((len(children), WORK_COLUMNS))
-    for i in range(len(points)):
-        restore_point(
-            points[i], work, children, centred, intercepts, starts, parents, slopes, pulls
-        )
+def restore_all(blocks: Array, points: Array, hierarchy: Hierarchy, pulls: Array) -> None:
+    x, work = lanes.zeros(points.shape[1]), work_for(hierarchy)
+    for block in blocks:
+        lanes.gather(x, points, lanes.used(block))
+        restore(x, work, hierarchy, pulls)
+        lanes.scatter(x, points, lanes.used(block))
 
 
 @kernel
 def pull_back_all(
-    standard: Array,
-    gradients: Array,
-    children: Array,
-    centred: Array,
-    intercepts: Array,
-    starts: Array,
-    parents: Array,
-    slopes: Array,
-    pulls: Array,
+    blocks: Array, standard: Array, gradients: Array, hierarchy: Hierarchy, pulls: Array
 ) -> None:
-    work = np.empty((len(children), WORK_COLUMNS))
-    for i in range(len(standard)):
-        x = standard[i].copy()
-        restore_point(x, work, children, centred, intercepts, starts, parents, slopes, pulls)
-        pull_back(gradients[i], work, children, centred, intercepts, starts, parents, slopes, pulls)
+    x, work = lanes.zeros(standard.shape[1]), work_for(hierarchy)
+    for block in blocks:
+        lanes.gather(x, standard, lanes.used(block))
+        restore(x, work, hierarchy, pulls)
+        lanes.gather(x, gradients, lanes.used(block))
+        pull_back(x, work, hierarchy, pulls)
+        lanes.scatter(x, gradients, lanes.used(block))
 
 
 @kernel
-def standardise_all(
-    points: Array,
-    children: Array,
-    centred: Array,
-    intercepts: Array,
-    starts: Array,
-    parents: Array,
-    slopes: Array,
-    pulls: Array,
-) -> Array:
+def standardise_all(blocks: Array, points: Array, hierarchy: Hierarchy, pulls: Array) -> Array:
     log_jacobians = np.zeros(len(points))
-    for i in range(len(points)):
-        x = points[i]
-        for j in range(len(children) - 1, -1, -1):
-            m, log_s = _location_and_log_scale(x, j, intercepts, starts, parents, slopes)
-            s = math.exp(log_s)
-            q = pulls[j, 0]
-            b = pulls[j, 1]
-            precision = 1 + q * s * s
-            z = x[children[j]]
-            log_jacobian = math.log(precision) / 2
-            if centred[j]:
-                z = (z - m) / s
-                log_jacobian -= log_s
-            x[children[j]] = (z - s * (b - q * m) / precision) * math.sqrt(precision)
-            log_jacobians[i] += log_jacobian
+    x = lanes.zeros(points.shape[1])
+    for block in blocks:
+        lanes.gather(x, points, lanes.used(block))
+        lanes.scatter_one(standardise(x, hierarchy, pulls), log_jacobians, lanes.used(block))
+        lanes.scatter(x, points, lanes.used(block))
     return log_jacobians
 
 
 @kernel
-def locations_and_log_scales(
-    points: Array, intercepts: Array, starts: Array, parents: Array, slopes: Array
-) -> Array:
-    out = np.empty((2, len(points), len(intercepts)))
-    for i in range(len(points)):
-        for j in range(len(intercepts)):
-            m, log_s = _location_and_log_scale(points[i], j, intercepts, starts, parents, slopes)
-            out[0, i, j] = m
-            out[1, i, j] = log_s
-    return out
+def locations_and_scales(blocks: Array, points: Array, hierarchy: Hierarchy) -> tuple[Array, Array]:
+    """Both are points by children."""
+    children = len(hierarchy.children)
+    locations, scales = np.empty((len(points), children)), np.empty((len(points), children))
+    x, m, s = lanes.zeros(points.shape[1]), lanes.zeros(children), lanes.zeros(children)
+    for block in blocks:
+        lanes.gather(x, points, lanes.used(block))
+        for j in range(children):
+            m[j], s[j] = _location_and_scale(x, hierarchy, j)
+        lanes.scatter(m, locations, lanes.used(block))
+        lanes.scatter(s, scales, lanes.used(block))
+    return locations, scales

@@ -15,8 +15,9 @@ import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.problem import as_evaluator
 from gposterior._models.pymc.compiler import formula, program, translation
-from gposterior._models.pymc.compiler.batched import PYTHON, Batched
+from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
+from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.robust.power import FAMILIES
 from gposterior._models.pymc.symbolic import operation_name

@@ -6,7 +6,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from gposterior._models.pymc.bambi.design import Design, GroupTerm, LinearPredictor, Response
-from gposterior._models.pymc.compiler.batched import PYTHON
+from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.symbolic import Model, Variable
 
 

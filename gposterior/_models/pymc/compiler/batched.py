@@ -6,26 +6,29 @@ and it stands in where compiling fails.
 """
 
 import math
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_function
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors
 
 from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.dependence import OfDataAlone, descendants
+from gposterior._models.pymc.compiler.functions import (
+    LOCK,
+    compiling,
+    numba_function,
+    python_function,
+)
 from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.symbolic import (
     Apply,
-    CompiledFunction,
     Shape,
     Variable,
     operation_name,
@@ -33,40 +36,7 @@ from gposterior._models.pymc.symbolic import (
 
 Route: TypeAlias = Callable[[Sequence[Array], Sequence[Array], int], Array]
 """From the parameters at N points, the other arguments and a width, to an (N, width) array."""
-PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
-LOCK = threading.RLock()
-"""Held while PyTensor compiles, or runs a function that keeps its arguments in shared storage."""
-_OBJECT_MODE = "Numba will use object mode to run (?!.*Subtensor)"
-"""PyTensor's warning that compiled code will call Python, which may raise or be unsafe on threads.
-NumPy's own indexing does neither."""
 _CELLS_IN_A_CALL = 2**17
-
-
-@contextmanager
-def compiling(*, refuse_object_mode: bool = False) -> Iterator[None]:
-    """Hold the lock, and silence PyTensor's notes on its own rewrites."""
-    with LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if refuse_object_mode:
-            warnings.filterwarnings("error", _OBJECT_MODE)
-        yield
-
-
-def python_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
-    return compile_function(inputs, outputs, mode=PYTHON, on_unused_input="ignore")
-
-
-def numba_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
-    return compile_function(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-
-
-def drawing_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> CompiledFunction:
-    function = python_function(inputs, outputs)
-    # PyTensor leaves writeable views of constants that it has frozen, which SciPy cannot broadcast.
-    for variable in function.maker.fgraph.variables:
-        if isinstance(variable, pt.TensorConstant):
-            variable.data.setflags(write=False)
-    return function
 
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
@@ -74,15 +44,6 @@ def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     outputs = [x if x.owner else x.copy() for x in outputs]  # `clone` would replace a bare input.
     _, copies = pytensor.graph.basic.clone([], outputs, copy_inputs=False, copy_orphans=False)
     return rewrite_graph(copies, include=("canonicalize", "stabilize"), clone=False)
-
-
-def descendants(sources: Sequence[Variable], output: Variable) -> set[Variable]:
-    """The sources, and all that depends on them in the graph of `output`."""
-    reached = set(sources)
-    for node in toposort([output]):
-        if reached.intersection(node.inputs):
-            reached.update(node.outputs)
-    return reached
 
 
 def pieces_of_a_vector(shapes: dict[Variable, Shape]) -> tuple[Variable, dict[Variable, Variable]]:
@@ -168,7 +129,12 @@ class Batched:
         self._compiled: Route | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_routes": {}, "_compiled": None}
+        state = {name: x for name, x in vars(self).items() if name != "stable_outputs"}
+        return state | {"_routes": {}, "_compiled": None}
+
+    @cached_property
+    def stable_outputs(self) -> list[Variable]:
+        return stabilised(self.outputs)
 
     def __call__(
         self, arrays: Sequence[Array], others: Sequence[Array], width: int, *, fast: bool = False
@@ -216,7 +182,7 @@ class Batched:
     def _vectorised(self) -> tuple[list[Variable], list[Variable]]:
         """New inputs with a first axis of points, and the outputs in terms of them."""
         batched = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.inputs}
-        return list(batched.values()), vectorize_graph(stabilised(self.outputs), batched)
+        return list(batched.values()), vectorize_graph(self.stable_outputs, batched)
 
     def _plain_route(self, batched_inputs: list[Variable], outputs: list[Variable]) -> Route:
         function = python_function([*batched_inputs, *self._others], outputs)
@@ -250,8 +216,9 @@ class Batched:
         point, pieces = pieces_of_a_vector(self.inputs)
         dimensions = point.type.shape[0]
         pieces = {variable: piece.astype(variable.dtype) for variable, piece in pieces.items()}
-        output = graph_replace(_joined(self.outputs), pieces, strict=False)
-        at_one_point = numba_function([point, *self._others], [output]).vm.jit_fn
+        of_data = OfDataAlone([_joined(self.outputs)], self._others)
+        outputs = graph_replace(of_data.outputs, pieces, strict=False)
+        at_one_point = numba_function([point, *of_data.inputs], outputs).vm.jit_fn
 
         @numba.njit(nogil=True)
         def loop(points: Array, out: Array, others: tuple[Array, ...]) -> None:
@@ -266,7 +233,7 @@ class Batched:
         matrix = numba.float64[:, ::1]
         other_types = [
             numba.types.Array(numba.from_dtype(np.dtype(x.dtype)), x.ndim, "C")
-            for x in self._others
+            for x in of_data.inputs
         ]
         loop.compile((matrix, matrix, numba.types.Tuple(other_types)))
 
@@ -276,7 +243,7 @@ class Batched:
             if arrays:
                 np.concatenate([x.reshape(size, -1) for x in arrays], axis=1, out=points)
             out = np.empty((size, width))
-            loop(points, out, tuple(others))
+            loop(points, out, tuple(of_data(others)))
             return out
 
         return route

@@ -1,35 +1,25 @@
-"""The gradient of a log posterior, compiled by numba.
+"""The gradient of a log posterior: the log prior, less a weighted sum of the rows' losses.
 
-The log posterior is the model's log prior less a weighted sum of its rows' losses. The weights are
-arguments, so that one compiled function serves every target of the sampler.
+The weights are given last, so that what is compiled once serves every target of the sampler.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TypeAlias
 
-import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.replace import graph_replace
-
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.types import Array
-from gposterior._core.vectors.gradient import Gradient, compile_gradient
-from gposterior._models.pymc.compiler.batched import (
-    Batched,
-    compiling,
-    numba_function,
-    pieces_of_a_vector,
-)
+from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.compiler.by_row import ByRow
-from gposterior._models.pymc.symbolic import Variable
+from gposterior._models.pymc.compiler.functions import compiling
+from gposterior._models.pymc.compiler.pointwise import Pointwise
+from gposterior._models.pymc.compiler.program.posterior import PosteriorGraph, PosteriorProgram
+from gposterior._models.pymc.compiler.program.steps import Unsupported
 
-Bind: TypeAlias = Callable[[Sequence[Array]], Gradient]
-"""It takes the data, and the rows' weights on the log loss. With another loss, it then takes the
-weights on that, and an array of the two ends that it is clipped to and what is subtracted."""
-
-
-def _is_real(variable: Variable) -> bool:
-    return variable.dtype.startswith("float")
+Weighted: TypeAlias = Callable[[Sequence[Array], Array], Gradient]
+"""It takes the weights of the first rows on each loss. Then it takes an array of the two ends that
+the second loss is clipped to, and of what is subtracted from that."""
 
 
 class Differentiated:
@@ -37,74 +27,42 @@ class Differentiated:
 
     def __init__(self, prior: Batched, log_loss: ByRow, other: ByRow | None) -> None:
         self.prior = prior
-        self.losses = [log_loss.batched]
-        if other:
-            self.losses.append(other.batched)
-        self.data = log_loss.others[:-2]
-        self.span = log_loss.others[-2:]
-        self.compiled: Bind | str | None = None
+        self.losses = [x.batched for x in (log_loss, other) if x]
+        self.others = log_loss.others
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "compiled": None}
+        return {"prior": self.prior, "losses": self.losses, "others": self.others}
 
-    def bind(self) -> Bind | str:
-        """Or why it cannot: the model has no gradient, or numba lacks one of its operations."""
-        if self.compiled is None:
-            with compiling(refuse_object_mode=True):
-                if self.compiled is None:  # Another thread may have held the lock to do the same.
-                    self.compiled = self._compiled_or_reason()
-        return self.compiled
+    @cached_property
+    def _translated(self) -> PosteriorGraph | None:
+        with suppress(Unsupported):
+            return PosteriorGraph(self.prior, self.losses, self.others)
+        return None
 
-    def _compiled_or_reason(self) -> Bind | str:
+    @cached_property
+    def _pointwise(self) -> Pointwise | str:
         try:
-            return self._compile()
+            return Pointwise(self.prior, self.losses, self.others)
         except Exception as error:
             first_line = str(error).partition("\n")[0]
             return f"{type(error).__name__}: {first_line}"
 
-    def _compile(self) -> Bind:
-        point, pieces = pieces_of_a_vector(self.prior.inputs)
-        for variable, piece in pieces.items():
-            if not _is_real(variable):
-                piece = pt.floor(piece)
-            pieces[variable] = piece.astype(variable.dtype)
-        log_posterior, weights = self._log_posterior()
-        gradient = self._gradient(log_posterior)
-        outputs = graph_replace([log_posterior, gradient], pieces, strict=False)
-        arguments = [*self.data, *weights]
-        function = numba_function([point, *arguments], outputs)
-        layout = [(x.dtype, x.ndim) for x in arguments]
-        return compile_gradient(function.vm.jit_fn, point.type.shape[0], layout)
+    def failure(self) -> str | None:
+        """Why no route could take it, if they have been tried."""
+        outcome = vars(self).get("_pointwise")
+        return outcome if isinstance(outcome, str) else None
 
-    def _log_posterior(self) -> tuple[Variable, list[Variable]]:
-        """Its graph in unconstrained space, and the inputs that follow the data in `Bind`."""
-        log_prior, *values = self.prior.outputs
-        log_loss_weights = pt.dvector()
-        start, stop = self.span
-        replacements = dict(zip(self.losses[0].inputs, values, strict=True))
-        replacements[start] = pt.constant(0, dtype="int64")
-        replacements[stop] = log_loss_weights.shape[0]
-        losses = graph_replace([x.outputs[0] for x in self.losses], replacements, strict=False)
+    def as_program(
+        self, example: Sequence[Array], data: Sequence[Array], rounds: int
+    ) -> Weighted | None:
+        """`example` is any value of the parameters."""
+        with compiling(), suppress(Unsupported):
+            if self._translated:
+                return PosteriorProgram(self._translated, example, data, rounds).weighted
+        return None
 
-        energy = log_loss_weights * losses[0]
-        weights = [log_loss_weights]
-        if len(losses) > 1:
-            other_weights = pt.dvector()
-            clip = pt.dvector()
-            low, high, offset = clip[0], clip[1], clip[2]
-            energy += other_weights * (pt.clip(losses[1], low, high) - offset)
-            weights += [other_weights, clip]
-        return rewrite_pregrad((log_prior - energy.sum()).astype("float64")), weights
-
-    def _gradient(self, log_posterior: Variable) -> Variable:
-        """As one vector, with zeros for the integer parameters."""
-        real = [x for x in self.prior.inputs if _is_real(x)]
-        gradients = pt.grad(log_posterior, real, disconnected_inputs="ignore")
-        gradient_of = dict(zip(real, gradients, strict=True))
-        parts = []
-        for variable, shape in self.prior.inputs.items():
-            if variable in gradient_of:
-                parts.append(gradient_of[variable].ravel())
-            else:
-                parts.append(pt.zeros(math.prod(shape)))
-        return pt.concatenate(parts).astype("float64")
+    def point_by_point(self, data: Sequence[Array]) -> Weighted | str:
+        """Or why it cannot: the model has no gradient, or numba lacks one of its operations."""
+        with compiling(refuse_object_mode=True):
+            pointwise = self._pointwise
+        return pointwise if isinstance(pointwise, str) else partial(pointwise.weighted, data)

@@ -8,7 +8,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.batched import LOCK, PYTHON
+from gposterior._models.pymc.compiler.functions import LOCK, PYTHON
 from gposterior._models.pymc.symbolic import Apply, Variable, operation_name
 
 _KNOWN = "The model has parameters only for the groups that it was built with."

@@ -17,13 +17,8 @@ from pytensor.graph.traversal import toposort
 
 from gposterior._core.types import Array
 from gposterior._models.protocols import Simulated
-from gposterior._models.pymc.compiler.batched import (
-    LOCK,
-    Batched,
-    compiling,
-    drawing_function,
-    loops_over_entries,
-)
+from gposterior._models.pymc.compiler.batched import Batched, loops_over_entries
+from gposterior._models.pymc.compiler.functions import LOCK, compiling, drawing_function
 from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.new_rows.indices import has_varying_index
 from gposterior._models.pymc.new_rows.truncated import truncated_draws

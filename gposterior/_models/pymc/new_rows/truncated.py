@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.batched import drawing_function
+from gposterior._models.pymc.compiler.functions import drawing_function
 from gposterior._models.pymc.draws import Drawing
 from gposterior._models.pymc.symbolic import Variable
 

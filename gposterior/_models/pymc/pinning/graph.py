@@ -10,7 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from gposterior._models.pymc.compiler.batched import LOCK, Batched
+from gposterior._models.pymc.compiler.batched import Batched
+from gposterior._models.pymc.compiler.functions import LOCK
 from gposterior._models.pymc.compiler.gradient import Differentiated
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.symbolic import Variable

@@ -8,43 +8,10 @@ import numpy as np
 
 from gposterior._core.types import Array, Values
 from gposterior._models.evaluator import Evaluator
-from gposterior._models.pymc.graph import LossWithGradient
 from gposterior._models.pymc.model import ModelLosses
-from gposterior._models.pymc.pinning.gradient import Restricted
 from gposterior._models.pymc.pinning.graph import is_transformed
 from gposterior._models.pymc.pinning.prior import PinnedPrior, Pins
 from gposterior._models.pymc.pinning.rules import require_pinnable
-
-
-class _PinnedGraph:
-    """The model's graph, but for the gradients, which are in the free coordinates."""
-
-    def __init__(self, pins: Pins, is_pinned: Array) -> None:
-        self._pins = pins
-        self._graph = pins.graph
-        self._is_pinned = is_pinned
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _PinnedGraph, (self._pins, self._is_pinned)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._graph, name)
-
-    @property
-    def plain_gradient(self) -> Any:
-        return self._restricted(self._graph.plain_gradient)
-
-    def loss(self, robustness: float | None) -> LossWithGradient:
-        by_row, gradient = self._graph.loss(robustness)
-        return LossWithGradient(by_row, self._restricted(gradient))
-
-    def _restricted(self, gradient: Any) -> Any:
-        return Restricted(
-            full=gradient,
-            zero=self._pins.zero,
-            is_pinned=self._is_pinned,
-            constant=self._pins.constants[self._is_pinned].sum(),
-        )
 
 
 def _twin(source: ModelLosses, graph: Any, prior: Any) -> ModelLosses:
@@ -88,5 +55,4 @@ class PinnableModel:
 
     def pinned(self, is_pinned: Array) -> ModelLosses:
         """The model in which these coordinates are pinned."""
-        graph = _PinnedGraph(self._pins, is_pinned)
-        return _twin(self._source, graph, PinnedPrior(self._pins, is_pinned))
+        return _twin(self._source, self._pins.graph, PinnedPrior(self._pins, is_pinned))

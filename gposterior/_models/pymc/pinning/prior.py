@@ -6,6 +6,7 @@ import numpy as np
 
 from gposterior._core.diagnostics import Diagnostic
 from gposterior._core.hierarchy import Hierarchy
+from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.types import Array, Values, named
 from gposterior._models.prior import Prior
 from gposterior._models.pymc.pinning import rules
@@ -90,6 +91,11 @@ class PinnedPrior(Prior):
 
     def evaluate(self, points: Array) -> tuple[Array, Values]:
         return self.pins.evaluate(self._widened(points), self.is_pinned)
+
+    def on_own_points(self, gradient: Gradient) -> Gradient:
+        flagged_point = np.concatenate([self.pins.zero, self.is_pinned])
+        constant = self.pins.constants[self.is_pinned].sum()
+        return gradient.restricted(flagged_point, np.flatnonzero(~self.is_pinned), constant)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return np.ascontiguousarray(self.pins.full.draw(size, rng)[:, ~self.is_pinned])

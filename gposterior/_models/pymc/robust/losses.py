@@ -14,7 +14,7 @@ from gposterior._models.pymc.rounds import Term
 
 class DensityPowerLosses(GraphLosses):
     def __init__(self, plain: GraphLosses, beta: float) -> None:
-        super().__init__(plain.graph, plain.prior, plain.arrays, plain.rows)
+        super().__init__(plain.graph, plain.prior, plain.on_data, plain.rows)
         self.is_compiled = plain.is_compiled
         self.beta = beta
         self._graphs()  # It refuses a family that has no such loss.

@@ -42,7 +42,7 @@ from gposterior._models.pymc.bambi.design import (
     Smooth,
 )
 from gposterior._models.pymc.bambi.expressions import Expression, known_level_codes, level_codes
-from gposterior._models.pymc.compiler.batched import PYTHON
+from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.symbolic import Model, Variable
 
 _ROW_DIM = "__obs__"

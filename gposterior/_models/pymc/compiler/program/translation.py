@@ -1,0 +1,100 @@
+"""Reading a PyTensor graph into fields, for one set of data."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from pytensor.graph.replace import clone_replace, graph_replace
+from pytensor.graph.traversal import toposort
+
+from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.dependence import varying_nodes
+from gposterior._models.pymc.compiler.functions import LOCK, python_function
+from gposterior._models.pymc.compiler.program.fields import Field, Fields
+from gposterior._models.pymc.compiler.program.rules import Call, rule_for
+from gposterior._models.pymc.compiler.program.steps import Unsupported
+from gposterior._models.pymc.symbolic import (
+    Variable,
+    is_constant,
+    operation_classes,
+    operation_name,
+)
+
+
+def inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """With each operation that only wraps a graph, and has no rule, replaced by that graph."""
+    for node in toposort(outputs):
+        if "OpFromGraph" in operation_classes(node) and not rule_for(node.outputs[0]):
+            inputs = dict(zip(node.op.inner_inputs, node.inputs, strict=True))
+            inner = clone_replace(node.op.inner_outputs, inputs, rebuild_strict=False)
+            replacements = dict(zip(node.outputs, inner, strict=True))
+            return inlined(graph_replace(list(outputs), replacements, strict=False))
+    return list(outputs)
+
+
+class Translation:
+    """Of the part of a graph between its `sources` and its outputs.
+
+    `arguments` are all the graph's inputs. All else that this part reads depends on the data alone,
+    or on the shapes of the parameters, and PyTensor computes it once for each set of data.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        sources: Collection[Variable],
+        arguments: Sequence[Variable],
+    ) -> None:
+        self.outputs = outputs
+        self.sources = list(sources)
+        self.nodes = varying_nodes(sources, outputs)
+        varying = {*sources, *(x for node in self.nodes for x in node.outputs)}
+        for node in self.nodes:
+            if not rule_for(node.outputs[0]):
+                raise Unsupported(f"it uses {operation_name(node, inner=True)}")
+        read = [*outputs, *(x for node in self.nodes for x in node.inputs)]
+        self.fixed = [x for x in dict.fromkeys(read) if x not in varying and not is_constant(x)]
+        shapes = [x.shape for x in self.sources]
+        self._compute_fixed = python_function(arguments, [*shapes, *self.fixed])
+
+    def on_data(self, arguments: Sequence[Array]) -> "BoundTranslation":
+        """The values that it is given for the parameters serve only for their shapes."""
+        with LOCK, np.errstate(all="ignore"):
+            values = self._compute_fixed(*arguments)
+        shapes = [tuple(map(int, x)) for x in values[: len(self.sources)]]
+        fixed = dict(zip(self.fixed, values[len(self.sources) :], strict=True))
+        return BoundTranslation(self, shapes, fixed)
+
+
+class BoundTranslation:
+    def __init__(
+        self, graph: Translation, shapes: list[tuple[int, ...]], fixed: Mapping[Variable, Any]
+    ) -> None:
+        self.graph = graph
+        self.source_shapes = shapes
+        self.fixed = fixed
+
+    def outputs(self, fields: Fields, sources: Sequence[Field]) -> list[Field]:
+        known: dict[Variable, Any] = dict(zip(self.graph.sources, sources, strict=True))
+        known |= self.fixed
+
+        def value_of(variable: Variable) -> Any:
+            return variable.data if is_constant(variable) else known[variable]
+
+        @cache
+        def field_of(variable: Variable) -> Field:
+            value = value_of(variable)
+            if isinstance(value, Field):
+                return value
+            if is_constant(variable) and np.size(value) == 1:
+                return Field(fields.steps.constant(np.asarray(value).item()), np.shape(value))
+            return fields.data(np.asarray(value))
+
+        for node in self.graph.nodes:
+            inputs = [value_of(x) for x in node.inputs]
+            for variable in node.outputs:
+                rule = rule_for(variable)
+                assert rule
+                known[variable] = rule(fields, Call(variable, inputs, field_of))
+        return [field_of(x) for x in self.graph.outputs]
