@@ -102,7 +102,8 @@ def mix(
     Particles that are `is_settled` follow the target already, so they stop once their copies part.
     """
     settings = start.settings
-    start = start._replace(guesses=iter(start.guesses))  # No guess is tried in two attempts.
+    guesses = iter(start.guesses)  # No guess is tried in two attempts.
+    start = start._replace(guesses=guesses, is_settled=is_settled)
     cost = 0
     log_ratios = None
     fresh_starts = np.zeros(len(particles.points), int)

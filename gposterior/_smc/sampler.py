@@ -14,7 +14,7 @@ from gposterior._core.types import Array
 from gposterior._core.vectors.weights import effective_size, log_sum, normalised, resample
 from gposterior._smc import evidence, improper, warmup
 from gposterior._smc.evidence import UNKNOWN, Estimate
-from gposterior._smc.guesses import gaussian_guesses
+from gposterior._smc.guesses import all_guesses, gaussian_guesses
 from gposterior._smc.mixing import Mixed, mix
 from gposterior._smc.modes.cells import Cell, partition, unconfined
 from gposterior._smc.moves.base import MakeMove, Start, Tuning
@@ -142,8 +142,9 @@ class Sampler:
         is_near_parent = 1 / (weights @ weights) > parent.size / 2
         metric = parent.tuning.metric if is_near_parent else None
         tuning = Tuning(affine=parent.tuning.affine, metric=metric, step=parent.tuning.step)
-        guesses = gaussian_guesses(pool, energy, weights, parent.tuning, target, self.settings)
-        start = Start(self.rng, self.settings, guesses)
+        start = Start(self.rng, self.settings)
+        guesses = all_guesses(pool, energy, weights, parent.tuning, target, start)
+        start = start._replace(guesses=guesses)
 
         is_repeat = metric is not None and parent.energy == energy and not parent.autocorrelation
         if is_repeat:  # More particles of a target that is sampled already, with the same constant.
@@ -292,7 +293,7 @@ class Sampler:
             energy=energy,
             size=size,
             log_z=log_z,
-            # Later rungs start only from the Gaussian, the metric and the step.
+            # Later rungs start only from the Gaussian, the pivot, the metric and the step.
             tuning=replace(mixed.tuning, proposal=None, local=None, funnel=None),
             autocorrelation=mixed.autocorrelation,
             conflict=conflict,

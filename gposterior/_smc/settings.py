@@ -76,6 +76,7 @@ class Settings:
     # Moves without gradients
     proposals: tuple[str, ...] = (
         "stencil",
+        "conditional",
         "centring",
         "curvature",
         "funnel",
@@ -99,7 +100,7 @@ class Settings:
     pool_fit_dimensions: int = 60
     """Above, a Newton step costs more than its rung, so a fit to the pool's densities is first."""
     funnel_dimensions: int = 120
-    """Its fit costs d³, and needs more particles than a rung has beyond this."""
+    """Beyond this, a fit to a funnel needs too many particles, or too many evaluations."""
     usable_ess: float = 0.7
     """A proposal stands in for a target if its draws are worth this share of their number."""
 

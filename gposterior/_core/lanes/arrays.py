@@ -19,7 +19,7 @@ from numba.np.arrayobj import populate_array
 from gposterior._core.lanes import functions
 from gposterior._core.lanes.vector import FLOATS, INTEGER, LANES, Vector
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import kernel, on_lanes
+from gposterior._core.vectors.simd import in_place, internal, kernel
 
 Lanes: TypeAlias = Any
 """One float in each lane. It exists only in compiled code."""
@@ -137,7 +137,7 @@ def aligned_zeros(rows: int) -> Array:
     return floats[skipped : skipped + rows * LANES].reshape(rows, LANES)
 
 
-@on_lanes
+@internal
 def zeros(rows: int) -> LaneArray:
     return as_lanes(aligned_zeros(rows))
 
@@ -151,7 +151,7 @@ def all_in_blocks(points: Array) -> Array:
     return in_blocks(np.arange(len(points)))
 
 
-@on_lanes
+@internal
 def used(block: Array) -> Array:
     """The indices in a row of `in_blocks` that stand for points."""
     count = LANES
@@ -160,7 +160,7 @@ def used(block: Array) -> Array:
     return block[:count]
 
 
-@on_lanes
+@in_place
 def gather(block: LaneArray, points: Array, indices: Array) -> None:
     """Put the points with these indices in the first lanes, and copies of the last in the rest."""
     matrix = as_matrix(block)
@@ -170,7 +170,7 @@ def gather(block: LaneArray, points: Array, indices: Array) -> None:
             matrix[j, lane] = point[j]
 
 
-@on_lanes
+@internal
 def gather_one(values: Array, indices: Array) -> Lanes:
     """As `gather`, for one number a point."""
     block = zeros(1)
@@ -178,7 +178,7 @@ def gather_one(values: Array, indices: Array) -> Lanes:
     return block[0]
 
 
-@on_lanes
+@in_place
 def scatter(block: LaneArray, points: Array, indices: Array) -> None:
     """The reverse of `gather`."""
     matrix = as_matrix(block)
@@ -188,14 +188,14 @@ def scatter(block: LaneArray, points: Array, indices: Array) -> None:
             point[j] = matrix[j, lane]
 
 
-@on_lanes
+@in_place
 def scatter_one(value: Lanes, out: Array, indices: Array) -> None:
     """As `scatter`, for one number a point."""
     for lane in range(len(indices)):
         out[indices[lane]] = _in_lane(value, lane)
 
 
-@on_lanes
+@in_place
 def write(value: Lanes, out: Array, first: int) -> None:
     """To the entries from `first` on, as far as there are any."""
     if first + LANES <= len(out):

@@ -5,12 +5,16 @@ call the C library for each lane.
 """
 
 import math
+from typing import TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils
+from numpy.polynomial import Chebyshev, Polynomial
 
 from gposterior._core.lanes.vector import FLOAT, Mask, Operand, Vector
 from gposterior._core.vectors import simd
+
+Series: TypeAlias = tuple[float, ...]
 
 _EXPONENT_RANGE = (-709.0, 710.0)
 """At these ends the power of two is 0 and ∞."""
@@ -23,15 +27,23 @@ _ERFCX_ASYMPTOTIC_FROM = 20.0
 _ERFCX_SERIES = (1, -1, 3, -15, 105, -945, 10395, -135135)
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Vector) -> Vector:
-    """By Estrin's scheme, whose steps do not wait on each other."""
-    terms: list[Operand] = list(coefficients)
-    while len(terms) > 1:
-        pairs = [x * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms = [*pairs, *terms[2 * len(pairs) :]]
-        x = x * x
-    assert isinstance(terms[0], Vector)
-    return terms[0]
+def _economised(series: tuple[float, ...], low: float, high: float, terms: int) -> Series:
+    """Fewer terms that do as well on an interval, by Lanczos's method."""
+    expansion = Polynomial(series).convert(domain=(low, high), kind=Chebyshev)
+    return tuple(expansion.truncate(terms).convert(kind=Polynomial).coef)
+
+
+_EXPM1_SERIES = _economised(simd.EXP_SERIES, -_HALF_LOG_2, _HALF_LOG_2, 11)
+_LOG_SERIES = _economised(simd.LOG_RATIO_SERIES, 0, (3 - math.sqrt(8)) ** 2, 7)
+_SOFTPLUS_SERIES = _economised(tuple(2 / power for power in range(3, 37, 2)), 0, 1 / 9, 9)
+
+
+def _polynomial(coefficients: Series, x: Vector) -> Vector:
+    """By Horner's rule. The lanes fill several registers, so its steps need not wait."""
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
 
 
 def from_c(name: str, x: Vector, *others: Vector) -> Vector:
@@ -65,16 +77,16 @@ def exp(x: Vector) -> Vector:
     doublings = shifted - simd.ROUNDER
     rest = x - doublings * simd.LOG2_HIGH - doublings * simd.LOG2_LOW
     power_of_two = shifted.with_bits(("add", simd.EXPONENT_BIAS), ("shl", simd.MANTISSA_BITS))
-    return (1 + rest * _polynomial(simd.EXP_SERIES, rest)) * power_of_two
+    return (1 + rest * _polynomial(_EXPM1_SERIES, rest)) * power_of_two
 
 
 def expm1(x: Vector) -> Vector:
-    return (abs(x) < _HALF_LOG_2).choose(x * _polynomial(simd.EXP_SERIES, x), exp(x) - 1)
+    return (abs(x) < _HALF_LOG_2).choose(x * _polynomial(_EXPM1_SERIES, x), exp(x) - 1)
 
 
-def _log_ratio(s: Vector) -> Vector:
-    """log((1 + s)/(1 - s)), for |s| up to ⅓."""
-    return s * (2 + s * s * _polynomial(simd.LOG_RATIO_SERIES, s * s))
+def _log_ratio(s: Vector, series: Series) -> Vector:
+    """log((1 + s)/(1 - s))."""
+    return s * (2 + s * s * _polynomial(series, s * s))
 
 
 def log(x: Vector) -> Vector:
@@ -84,8 +96,8 @@ def log(x: Vector) -> Vector:
     biased = shifted.with_bits(("lshr", simd.MANTISSA_BITS), ("or_", simd.WHOLE_BITS)) - 2.0**52
     doublings = biased - is_subnormal.choose(simd.EXPONENT_BIAS + 100, simd.EXPONENT_BIAS)
     rest = shifted.with_bits(("and_", simd.MANTISSA_MASK), ("add", simd.ROOT_HALF_BITS)) - 1
-    series = _log_ratio(rest / (rest + 2))
-    result = doublings * simd.LOG2_HIGH + (series + doublings * simd.LOG2_LOW)
+    series = _log_ratio(rest / (rest + 2), _LOG_SERIES)
+    result = doublings * math.log(2) + series
     outside_domain = x.equals(0).choose(-math.inf, math.nan)
     return (x > 0).choose((x < math.inf).choose(result, x), outside_domain)
 
@@ -106,7 +118,7 @@ def log1mexp(x: Vector) -> Vector:
 
 def softplus(x: Vector) -> Vector:
     small = exp(-abs(x))
-    return _log_ratio(small / (2 + small)) + (x < 0).choose(0, x)
+    return _log_ratio(small / (2 + small), _SOFTPLUS_SERIES) + (x < 0).choose(0, x)
 
 
 def sigmoid(x: Vector) -> Vector:

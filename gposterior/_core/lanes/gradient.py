@@ -32,7 +32,7 @@ from gposterior._core.lanes.arrays import (
 )
 from gposterior._core.parallel.threads import split_among_threads
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import kernel, on_lanes
+from gposterior._core.vectors.simd import in_place, internal, kernel
 
 _FLOATS = types.CPointer(types.float64)
 SIGNATURE = types.float64(_FLOATS, _FLOATS, _FLOATS, types.CPointer(types.int64), types.int64)
@@ -81,7 +81,7 @@ class Scratch(NamedTuple):
     height: LaneArray
 
 
-@on_lanes
+@internal
 def scratch_for(code: Code) -> Scratch:
     values = zeros(code.rows)
     for j in range(len(code.inputs)):
@@ -89,7 +89,7 @@ def scratch_for(code: Code) -> Scratch:
     return Scratch(values, zeros(code.rows), zeros(1))
 
 
-@on_lanes
+@in_place
 def evaluate(
     code: Code, scratch: Scratch, point: LaneArray, slope: LaneArray, active: int
 ) -> Lanes:

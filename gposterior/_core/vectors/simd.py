@@ -42,10 +42,15 @@ def inlined(function: Function) -> Function:
     )
 
 
-def on_lanes(function: Function) -> Function:
-    """Compile a function that takes or gives `Lanes`, which Python cannot call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+def internal(function: Function, **options: Any) -> Function:
+    """Compile a function that only kernels call, as one that takes or gives `Lanes` must be."""
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(Function, njit(**options)(function))
+
+
+def in_place(function: Function) -> Function:
+    """As `internal`, for one that makes no array. To count references would double its time."""
+    return internal(function, _nrt=False)
 
 
 def _reinterpret(source: Any, target: Any) -> Any:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gposterior._core.lanes import arrays as lanes
-from gposterior._core.lanes.arrays import LaneArray
+from gposterior._core.lanes.arrays import LaneArray, Lanes
 from gposterior._core.loss import LossRange
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import inlined, kernel, on_lanes, widest_vectors
+from gposterior._core.vectors.simd import in_place, inlined, kernel, widest_vectors
 
 
 class Clip(NamedTuple):
@@ -59,16 +59,23 @@ def _add_round(sums: Array, ends: Array, clips: Array, t: int, losses: Array) ->
                 total[i] += (_clipped(losses[i], low, high) - offset) / width
 
 
-@on_lanes
+@in_place
+def _clipped_lanes(x: Lanes, low: float, high: float) -> Lanes:
+    return lanes.if_above(x, -math.inf, lanes.clip(x, low, high), lanes.repeated(high))
+
+
+@in_place
 def add_lanes(totals: LaneArray, losses: LaneArray, rows: int, clips: Array) -> None:
     """The first rows of a block's losses, to its total under each clip, with the same rounding."""
     for k in range(len(clips)):
         low, high, offset, width = clips[k, 0], clips[k, 1], clips[k, 2], clips[k, 3]
         total = totals[k]
-        for t in range(rows):
-            within = lanes.clip(losses[t], low, high)
-            loss = lanes.if_above(losses[t], -math.inf, within, lanes.repeated(high)) - offset
-            total += loss if width == 1 else loss / width
+        if width == 1:
+            for t in range(rows):
+                total += _clipped_lanes(losses[t], low, high) - offset
+        else:
+            for t in range(rows):
+                total += (_clipped_lanes(losses[t], low, high) - offset) / width
         totals[k] = total
 
 

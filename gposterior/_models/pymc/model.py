@@ -31,8 +31,8 @@ class ModelLosses(GraphLosses):
         if not len(labels) == graph.rounds > 0:
             labels = pd.RangeIndex(graph.rounds)
         rows = Rows(labels, why_unordered=graph.no_rounds)
-        on_data = OnData(graph.example, data, len(rows))
-        super().__init__(graph, ModelPrior(graph, data), on_data, rows)
+        prior = ModelPrior(graph, data)
+        super().__init__(graph, prior, prior.on_data, rows)
         self._layout = layout
         self.intake = Intake(graph, self.prior, layout)
         self.replaced: list[str] = []

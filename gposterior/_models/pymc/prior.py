@@ -16,6 +16,7 @@ from gposterior._core.lanes.gradient import Gradient
 from gposterior._core.types import Array, Values, named
 from gposterior._models import agreement
 from gposterior._models.prior import Prior
+from gposterior._models.pymc.compiler.on_data import OnData
 from gposterior._models.pymc.graph import Graph
 from gposterior._models.pymc.symbolic import Shapes
 from gposterior._models.pymc.vetting import POINT_MASS
@@ -67,6 +68,7 @@ class ModelPrior(Prior):
     def __init__(self, graph: Graph, data: list[Array]) -> None:
         self.graph = graph
         self.data = data
+        self.on_data = OnData(graph.example, data, graph.rounds)
         self.shapes = dict(zip(graph.shapes, graph.forward.shapes, strict=True))
         """Of the unconstrained variables. A transform may change those of `graph.shapes`."""
         self.dimensions = width(self.shapes)
@@ -145,7 +147,8 @@ class ModelPrior(Prior):
         for name in self.graph.forward.circular:  # Its density repeats for ever.
             inside &= (abs(parts[name]) <= math.pi).reshape(len(points), -1).all(axis=1)
         # The first column is the log density, and the rest are the constrained values.
-        outputs = self.graph.prior(list(parts.values()), self.data, 1 + width(self.graph.shapes))
+        function = self.on_data.function(self.graph.prior, 1 + width(self.graph.shapes))
+        outputs = function(list(parts.values()))
         values = split(outputs[:, 1:], self.graph.shapes)
         for name in self.graph.forward.integers:
             values[name] = values[name].astype(np.int64)

@@ -35,6 +35,8 @@ class Plan(NamedTuple):
     """What is known of a class before it is sampled."""
 
     has_gradients: bool = False
+    is_played: bool = False
+    """Whether every round will pass over its nodes."""
     energy: Energy = PRIOR
     """Of the target that `modes` and `draws` belong to."""
     modes: Modes = Modes()
@@ -54,7 +56,7 @@ class Planner:
     def plan(self, model: Evaluator, strategies: Sequence[Strategy], online: bool) -> Plan:
         has_gradients = self.has_gradients(model, strategies, online)
         with one_blas_thread():
-            return self._search(model, strategies, has_gradients)
+            return self._search(model, strategies, has_gradients)._replace(is_played=online)
 
     def has_gradients(self, model: Evaluator, strategies: Sequence[Strategy], online: bool) -> bool:
         """Compiles them, if they would repay it. Refuses a class that is too large without."""

@@ -71,17 +71,26 @@ class Replicate:
 
     def rung_size(self, nodes: SampledNodes, online: bool) -> int:
         settings = self.settings
-        dimensions = nodes.targets.dimensions
-        if nodes.targets.has_gradients:
-            size = float(settings.gradient_rung_size)
-        elif online:
-            size = _within(settings.path_particles / dimensions, *settings.path_rung_sizes)
-            shrunk = size * math.sqrt(settings.long_path / nodes.model.rounds)
-            size = _within(shrunk, settings.long_path_rung_size, size)
-        else:
-            size = _within(settings.particles_per_dimension * dimensions, *settings.rung_sizes)
+        size = float(settings.gradient_rung_size)
+        if not nodes.targets.has_gradients:
+            size = self._size_without_gradients(nodes, online)
         size *= math.sqrt(settings.budget / SETTINGS.budget)
         return max(min(int(size), settings.largest_rung), _SMALLEST_RUNG)
+
+    def _size_without_gradients(self, nodes: SampledNodes, online: bool) -> float:
+        settings = self.settings
+        dimensions = nodes.targets.dimensions
+        least = settings.long_path_rung_size
+        if online:
+            size = _within(settings.path_particles / dimensions, *settings.path_rung_sizes)
+        else:
+            enough_for_a_fit = settings.particles_per_dimension * dimensions
+            size = _within(enough_for_a_fit, *settings.rung_sizes)
+            least = max(least, enough_for_a_fit)
+        if not (online or nodes.is_played):
+            return size
+        shrinkage = math.sqrt(settings.long_path / max(nodes.model.rounds, 1))
+        return _within(shrinkage * size, least, size)
 
     def _begin(self, model: Evaluator, plan: Plan) -> ClassNodes:
         """A sample of the prior, and then whatever the plan knows of the posterior."""
@@ -89,7 +98,7 @@ class Replicate:
             return ListedNodes(model)
         targets = LossTargets(model, plan.has_gradients)
         sampler = Sampler(targets, self.moves, self.settings, child(self.rng))
-        nodes = SampledNodes(model, targets, sampler, plan.hint)
+        nodes = SampledNodes(model, targets, sampler, plan)
         rung_size = self.rung_size(nodes, online=False)
         schedule.begin(sampler, rung_size)
         with flat.refusing_improper(model):

@@ -11,7 +11,7 @@ from gposterior._core.lanes import gradient
 from gposterior._core.lanes.arrays import LaneArray, Lanes
 from gposterior._core.lanes.vector import LANES
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import on_lanes
+from gposterior._core.vectors.simd import in_place, internal
 from gposterior._smc.proposals import centring_map
 
 
@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
     """Anything that has an entry for each free coordinate."""
 
 
-@on_lanes
+@internal
 def workspace_for(density: Density, is_pinned: Array, scratch: gradient.Scratch) -> Workspace:
     size = len(is_pinned)
     point = lanes.zeros(2 * size)
@@ -74,7 +74,7 @@ def workspace_for(density: Density, is_pinned: Array, scratch: gradient.Scratch)
     return Workspace(free[:count], is_pinned, constant, hierarchy, pulls, scratch, *buffers)
 
 
-@on_lanes
+@in_place
 def place(own: Workspace, points: Array, rows: Array) -> Lanes:
     """Put these rows in `own.point`, in the model's coordinates. Returns their log Jacobians."""
     lanes.gather(own.in_class, points, rows)
@@ -84,7 +84,7 @@ def place(own: Workspace, points: Array, rows: Array) -> Lanes:
     return centring_map.log_jacobian(own.work, own.hierarchy, own.pulls)
 
 
-@on_lanes
+@internal
 def heights_at(density: Density, own: Workspace, points: Array) -> tuple[Array, Array]:
     """With the slopes. A height is -inf where either is not finite."""
     heights = np.empty(len(points))
@@ -104,7 +104,7 @@ def heights_at(density: Density, own: Workspace, points: Array) -> tuple[Array, 
     return heights, slopes
 
 
-@on_lanes
+@internal
 def height_at(density: Density, own: Workspace, x: Array) -> tuple[float, Array]:
     heights, slopes = heights_at(density, own, x.reshape(1, len(x)))
     return heights[0], slopes[0]

@@ -18,7 +18,7 @@ from gposterior._core.lanes import arrays as lanes
 from gposterior._core.lanes.gradient import scratch_for
 from gposterior._core.lanes.vector import LANES
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import kernel, on_lanes
+from gposterior._core.vectors.simd import internal, kernel
 from gposterior._selection.terms.algebra import (
     added,
     column_product,
@@ -78,7 +78,7 @@ class Normal(NamedTuple):
     root: Array
 
 
-@on_lanes
+@internal
 def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
     """BFGS, as far as a slope that would be usual among the posterior's draws."""
     size = len(x)
@@ -108,7 +108,7 @@ def _climb(density: Density, own: Workspace, x: Array, root: Array) -> Array:
     return x
 
 
-@on_lanes
+@internal
 def _sweep(
     density: Density, own: Workspace, centre: Array, root: Array, points: Array
 ) -> tuple[float, Array, Array]:
@@ -134,7 +134,7 @@ def _sweep(
     return mean_height, row_product(mean_slope, root), product(product(points, falls), root)
 
 
-@on_lanes
+@internal
 def _start(own: Workspace, anchor: Anchor) -> tuple[Array, Array, Array]:
     """The anchor's point, and the centre and root that would be right if it were exact."""
     size = len(own.free)
@@ -163,7 +163,7 @@ def _is_below_rounding(centre: Array, root: Array) -> bool:
     return False
 
 
-@on_lanes
+@internal
 def _settle(
     density: Density,
     own: Workspace,
@@ -219,7 +219,7 @@ def _settle(
     return best, False
 
 
-@on_lanes
+@internal
 def _fit(density: Density, own: Workspace, anchor: Anchor, tolerance: Tolerance) -> Normal:
     """A climb may end in the neck of a funnel, as when the terms can fit every row exactly. So if
     that does not settle, or ends far narrower than it began, short steps are tried as well."""
@@ -241,7 +241,7 @@ def _fit(density: Density, own: Workspace, anchor: Anchor, tolerance: Tolerance)
     return best
 
 
-@on_lanes
+@internal
 def _transport(own: Workspace, normal: Normal, points: Array, log_jacobians: Array) -> None:
     draws = np.empty((len(points), len(own.free)))
     white = np.empty(len(own.free))

@@ -23,6 +23,8 @@ class Tuning:
     """A Gaussian proposal."""
     is_normal: bool = False
     """Whether the target is close to that."""
+    pivot: int | None = None
+    """The coordinate given which it is close to a normal, if it is so only then."""
     proposal: Proposal | None = None
     """The best independent proposal."""
     acceptance: float = 0.0
@@ -67,8 +69,10 @@ class Start(NamedTuple):
 
     rng: np.random.Generator
     settings: Settings
-    guesses: Iterable[Affine | None] = ()
+    guesses: Iterable[Proposal | None] = ()
     """Proposals that owe nothing to the particles."""
+    is_settled: bool = False
+    """Whether the particles follow the target already, and the tuning was fitted to it."""
 
 
 MakeMove = Callable[[Start], Move]

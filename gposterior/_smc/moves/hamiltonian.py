@@ -114,7 +114,8 @@ class Hamiltonian:
             return None
         self.recent_points = [*self.recent_points[-1:], particles.points]
         metric = tuning.metric
-        if metric is None or self.turns in _REFIT_TURNS:
+        refit_turns = _REFIT_TURNS[1:] if self.start.is_settled else _REFIT_TURNS
+        if metric is None or self.turns in refit_turns:
             metric = self._fit_metric(target)
         step = tuning.step or first_step(particles.points.shape[1])
         time = QUARTER_TURN * min(1 + self.turns / 6, 3)  # Slow directions need longer.

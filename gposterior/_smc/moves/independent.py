@@ -11,6 +11,7 @@ from gposterior._smc.moves.base import MoveInfo, Start, Tuning, metropolis
 from gposterior._smc.proposals.affine import Affine, fit_curvature, fit_moments, fit_upright
 from gposterior._smc.proposals.base import Crossed, Proposal, Transport, distinct_rows
 from gposterior._smc.proposals.centring import fit_centred
+from gposterior._smc.proposals.conditional import Conditional
 from gposterior._smc.proposals.funnel import Funnel, fit_funnel
 from gposterior._smc.proposals.mixture import fit_mixture
 from gposterior._smc.target import Particles, Target
@@ -98,11 +99,13 @@ class Independent:
         preferred = [*promising, *reversed(self.trials)]
         transports = (trial.proposal for trial in preferred if isinstance(trial.fit, Transport))
         funnels = (x.proposal for x in self.trials if isinstance(x.fit, Funnel) and x.fit.pivots)
+        best = self.best.fit
         is_good = self.best.acceptance > self.settings.good_acceptance
         return replace(
             tuning,
             affine=next(affines, self.affine),
-            is_normal=isinstance(self.best.fit, Affine) and is_good,
+            is_normal=isinstance(best, Affine) and is_good,
+            pivot=best.pivot if isinstance(best, Conditional) and is_good else None,
             proposal=self.best.proposal,
             acceptance=self.best.acceptance,
             is_choosing=is_choosing,
@@ -116,16 +119,23 @@ class Independent:
         A fit to the particles that it moves pulls them inward, and in 25 dimensions that makes
         regret too low by a fifth.
         """
-        yield from self.guesses
+        for guess in self.guesses:
+            if isinstance(guess, Conditional):  # Later rungs need a Gaussian all the same.
+                self._refit_affine()
+            yield guess
         points = self.particles.points
         previous = self.affine
-        self.affine = fit_moments(points, previous, len(distinct_rows(points, self.rng)))
+        self._refit_affine()
         split = len(points) // 2
         head_fits = self._fits(self.particles.at(slice(split)), previous, target)
         tail_fits = self._fits(self.particles.at(slice(split, None)), previous, target)
         for head_fit, tail_fit in zip(head_fits, tail_fits, strict=True):
             if head_fit and tail_fit:
                 yield Crossed(tail_fit, head_fit, split)
+
+    def _refit_affine(self) -> None:
+        points = self.particles.points
+        self.affine = fit_moments(points, self.affine, len(distinct_rows(points, self.rng)))
 
     def _fits(self, half: Particles, previous: Affine, target: Target) -> Iterator[Proposal | None]:
         """In the order of `Settings.proposals`, each made only when it is asked for."""

@@ -11,7 +11,7 @@ from gposterior._smc.target import LogDensity
 
 _LARGEST_SCORE = 6
 """Points further out, in robust sds, count as this far in the moments."""
-_CURVATURE_DF = 20.0
+CURVATURE_DF = 20.0
 """For each dimension. A fit to the log density is close, so its tails can be nearly normal."""
 _MOST_KERNEL_POINTS = 800
 
@@ -94,7 +94,7 @@ def fit_curvature(points: Array, log_targets: Array, previous: Affine) -> Affine
         covariance = np.linalg.inv(precision)
         peak = covariance @ slope
         return previous.refined(
-            mean + scale * peak, covariance * np.outer(scale, scale), df=_CURVATURE_DF * d
+            mean + scale * peak, covariance * np.outer(scale, scale), df=CURVATURE_DF * d
         )
     except (np.linalg.LinAlgError, ValueError):  # The target is not concave here.
         return None
@@ -145,6 +145,6 @@ def fit_stencil(log_target: LogDensity, centre: Array, previous: Affine) -> Affi
         covariance = np.linalg.inv(precision)
         white_centre, _ = previous.whiten(centre)
         newton_step = covariance @ (up[:d] - down[:d]) / 2
-        return previous.refined(white_centre + newton_step, covariance, df=_CURVATURE_DF * d)
+        return previous.refined(white_centre + newton_step, covariance, df=CURVATURE_DF * d)
     except np.linalg.LinAlgError:  # The target is not concave here.
         return None

@@ -15,6 +15,7 @@ import numpy as np
 from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.lanes.arrays import all_in_blocks
 from gposterior._core.types import Array
+from gposterior._core.vectors.simd import kernel, log, summing, widest_vectors
 from gposterior._smc.proposals import centring_map
 from gposterior._smc.proposals.affine import Affine, fit_moments, fit_upright
 from gposterior._smc.proposals.base import Transport, centre_and_scale
@@ -60,29 +61,44 @@ def fit_centring(points: Array, hierarchy: Hierarchy | None) -> Centring:
         return Centring.none()
     points = np.ascontiguousarray(points[:: math.ceil(len(points) / _FITTED_POINTS)])
     m, s = centring_map.locations_and_scales(all_in_blocks(points), points, hierarchy)
-    variance = s * s
     coordinates = points[:, hierarchy.children]
     z = np.where(hierarchy.centred, (coordinates - m) / s, coordinates)
     centre, spread = centre_and_scale(m + s * z)
-    offset = m - centre  # b is found about the centre, which keeps its digits.
-
-    best_scores = np.full(len(centre), -np.inf)
-    pulls = np.zeros((len(centre), 2))
-    for share in _SHARES:
-        q = share / spread**2
-        precision = 1 + q * variance
-        residuals = z + s * q * offset / precision  # From the mean that z would have if b were 0
-        b = 0 * q  # With no precision there is no pull. A q that is NaN stays so.
-        if share:
-            b = (s * residuals).sum(axis=0) / (variance / precision).sum(axis=0)
-        squared_errors = precision * (residuals - s * b / precision) ** 2
-        scores = (np.log(precision) - squared_errors).sum(axis=0) / 2
-        if not share:
-            scores += _EVIDENCE
-        is_better = scores > best_scores
-        best_scores[is_better] = scores[is_better]
-        pulls[is_better] = np.column_stack([q, b + q * centre])[is_better]
+    z, m, s = (np.ascontiguousarray(x.T) for x in (z, m - centre, s))
+    pulls = _best_pulls(z, m, s, spread)
+    pulls[:, 1] += pulls[:, 0] * centre  # b was found about the centre, which keeps its digits.
     return Centring(hierarchy, pulls)
+
+
+@summing
+def _pull_and_score(z: Array, m: Array, s: Array, q: float) -> tuple[float, float]:
+    """The best b for one effect at this q, and the log-likelihood of its particles there."""
+    widest_vectors()
+    squares = moment = information = 0.0
+    for i in range(len(z)):
+        precision = 1 + q * s[i] * s[i]
+        residual = z[i] + s[i] * q * m[i] / precision  # From the mean that z has if b is 0
+        squares += precision * residual * residual - log(precision)
+        moment += s[i] * residual
+        information += s[i] * s[i] / precision
+    b = moment / information if q else 0.0  # With no precision there is no pull.
+    return b, (b * moment - squares) / 2
+
+
+@kernel
+def _best_pulls(z: Array, m: Array, s: Array, spread: Array) -> Array:
+    pulls = np.zeros((len(z), 2))
+    for j in range(len(z)):
+        best_score = -math.inf
+        for share in _SHARES:
+            q = share / spread[j] ** 2
+            b, score = _pull_and_score(z[j], m[j], s[j], q)
+            score += 0.0 if share else _EVIDENCE
+            if score > best_score:
+                best_score = score
+                pulls[j, 0] = q
+                pulls[j, 1] = b
+    return pulls
 
 
 class Centred(Transport):

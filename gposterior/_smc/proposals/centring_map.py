@@ -10,25 +10,27 @@ from gposterior._core.hierarchy import Hierarchy
 from gposterior._core.lanes import arrays as lanes
 from gposterior._core.lanes.arrays import LaneArray, Lanes
 from gposterior._core.types import Array
-from gposterior._core.vectors.simd import inlined, kernel, on_lanes
+from gposterior._core.vectors.simd import in_place, internal, kernel
 
 _KEPT = 4
 """The numbers that `restore` leaves for each child: s, and z's sd, mean and noise."""
 _LOG_SCALE_LIMIT = 150.0
 """It keeps q s² within the range of floats."""
+_FACTORS_IN_A_LOG = 4
+"""So is the product of so many scales."""
 
 
-@on_lanes
+@internal
 def work_for(hierarchy: Hierarchy) -> LaneArray:
     return lanes.zeros(_KEPT * len(hierarchy.children))
 
 
-@inlined
+@in_place
 def _is_left_alone(hierarchy: Hierarchy, pulls: Array, j: int) -> bool:
     return not hierarchy.centred[j] and pulls[j, 0] == 0 and pulls[j, 1] == 0
 
 
-@on_lanes
+@in_place
 def _location_and_scale(x: LaneArray, hierarchy: Hierarchy, j: int) -> tuple[Lanes, Lanes]:
     """m and s of child j."""
     m = lanes.repeated(hierarchy.intercepts[j, 0])
@@ -39,7 +41,7 @@ def _location_and_scale(x: LaneArray, hierarchy: Hierarchy, j: int) -> tuple[Lan
     return m, lanes.exp(lanes.clip(log_s, -_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT))
 
 
-@on_lanes
+@in_place
 def restore(x: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> None:
     """From the new coordinates to the model's. It leaves in `work` what the next two need."""
     for j, child in enumerate(hierarchy.children):
@@ -57,18 +59,21 @@ def restore(x: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Array) -
         x[child] = m + s * (mean + noise) if hierarchy.centred[j] else mean + noise
 
 
-@on_lanes
+@in_place
 def log_jacobian(work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> Lanes:
     """Of `restore`."""
-    total = lanes.repeated(0.0)
+    total, product = lanes.repeated(0.0), lanes.repeated(1.0)
     for j in range(len(hierarchy.children)):
         if not _is_left_alone(hierarchy, pulls, j):
             s, sd = work[_KEPT * j], work[_KEPT * j + 1]
-            total += lanes.log(s * sd if hierarchy.centred[j] else sd)
-    return total
+            product *= s * sd if hierarchy.centred[j] else sd
+        if j % _FACTORS_IN_A_LOG == _FACTORS_IN_A_LOG - 1:
+            total += lanes.log(product)
+            product = lanes.repeated(1.0)
+    return total + lanes.log(product)
 
 
-@on_lanes
+@in_place
 def pull_back(slope: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Array) -> None:
     """From the gradient in the model's coordinates to that in the new, with the Jacobian's."""
     for j in range(len(hierarchy.children) - 1, -1, -1):
@@ -92,7 +97,7 @@ def pull_back(slope: LaneArray, work: LaneArray, hierarchy: Hierarchy, pulls: Ar
             slope[hierarchy.parents[link]] += by_parent
 
 
-@on_lanes
+@in_place
 def standardise(x: LaneArray, hierarchy: Hierarchy, pulls: Array) -> Lanes:
     """The inverse of `restore`. Returns its own log Jacobian."""
     total = lanes.repeated(0.0)

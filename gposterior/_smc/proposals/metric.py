@@ -130,10 +130,10 @@ def _principal_axes(points: Array, gradients: Array) -> Array:
     ridge = _RIDGE * min(d / size, 4) ** 2 * np.eye(points.shape[1])
     point_covariance = points.T @ points / size + ridge
     gradient_covariance = gradients.T @ gradients / size + ridge
-    # With Cov(gradient) = L Lᵀ, the solution is Σ = L⁻ᵀ (Lᵀ Cov(point) L)^½ L⁻¹.
-    lower = np.linalg.cholesky(gradient_covariance)
-    values, vectors = np.linalg.eigh(lower.T @ point_covariance @ lower)
-    root = np.linalg.solve(lower.T, vectors * np.maximum(values, 1e-300) ** 0.25)
+    # With Cov(point) = L Lᵀ, the solution is Σ = L (Lᵀ Cov(gradient) L)^-½ Lᵀ.
+    lower = np.linalg.cholesky(point_covariance)
+    values, vectors = np.linalg.eigh(lower.T @ gradient_covariance @ lower)
+    root = lower @ (vectors * np.maximum(values, 1e-300) ** -0.25)
     _, axes = np.linalg.eigh(root @ root.T)
     if basis is None:
         return axes

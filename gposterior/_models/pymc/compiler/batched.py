@@ -7,7 +7,8 @@ and it stands in where compiling fails.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numba
@@ -26,6 +27,9 @@ from gposterior._models.pymc.compiler.functions import (
     numba_function,
     python_function,
 )
+from gposterior._models.pymc.compiler.program.outputs import OutputsProgram
+from gposterior._models.pymc.compiler.program.steps import Unsupported
+from gposterior._models.pymc.compiler.program.translation import Translation, inlined
 from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.symbolic import (
     Apply,
@@ -34,9 +38,11 @@ from gposterior._models.pymc.symbolic import (
     operation_name,
 )
 
+OfPoints: TypeAlias = Callable[[Sequence[Array]], Array]
 Route: TypeAlias = Callable[[Sequence[Array], Sequence[Array], int], Array]
 """From the parameters at N points, the other arguments and a width, to an (N, width) array."""
 _CELLS_IN_A_CALL = 2**17
+_DERIVED = ("stable_outputs", "_translated")
 
 
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
@@ -129,12 +135,28 @@ class Batched:
         self._compiled: Route | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        state = {name: x for name, x in vars(self).items() if name != "stable_outputs"}
+        state = {name: x for name, x in vars(self).items() if name not in _DERIVED}
         return state | {"_routes": {}, "_compiled": None}
 
     @cached_property
     def stable_outputs(self) -> list[Variable]:
         return stabilised(self.outputs)
+
+    @cached_property
+    def _translated(self) -> Translation | None:
+        with compiling(), suppress(Unsupported):
+            arguments = [*self.inputs, *self._others]
+            return Translation(inlined(self.stable_outputs), self.inputs, arguments)
+        return None
+
+    def on_data(self, others: Sequence[Array], width: int) -> OfPoints:
+        """For many calls with the same `others`, which make it worth a program."""
+        if self.inputs and self._translated:
+            origin = [np.zeros(shape, x.dtype) for x, shape in self.inputs.items()]
+            needed = [others[i] for i in self._positions_of_others]
+            with suppress(Unsupported):
+                return OutputsProgram(self._translated.on_data([*origin, *needed]))
+        return partial(self, others=others, width=width)
 
     def __call__(
         self, arrays: Sequence[Array], others: Sequence[Array], width: int, *, fast: bool = False

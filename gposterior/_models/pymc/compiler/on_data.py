@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gposterior._core.types import Array
+from gposterior._models.pymc.compiler.batched import Batched, OfPoints
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
 from gposterior._models.pymc.compiler.gradient import Differentiated, Weighted
 
@@ -14,12 +15,18 @@ class OnData:
         self.example = example
         self.arrays = arrays
         self.rounds = rounds
+        self._functions: dict[Batched, OfPoints] = {}
         self._rows: dict[ByRow, OnRows] = {}
         self._programs: dict[Differentiated, Weighted | None] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         """A program holds addresses, which mean nothing in another process."""
         return OnData, (self.example, self.arrays, self.rounds)
+
+    def function(self, graph: Batched, width: int) -> OfPoints:
+        if graph not in self._functions:
+            self._functions[graph] = graph.on_data(self.arrays, width)
+        return self._functions[graph]
 
     def rows(self, graph: ByRow) -> OnRows:
         if graph not in self._rows:

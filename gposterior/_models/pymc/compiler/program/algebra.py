@@ -119,9 +119,7 @@ def _one_matrix(operand: Field | Array) -> sparse.csr_array | None:
 
 def _linear(fields: Fields, matrix: sparse.csr_array, right: Field) -> Field:
     """Only the matrix's entries that are not zero cost anything."""
-    index = fields.stored(right).step.index
-    assert index is not None
-    places = np.moveaxis(np.broadcast_to(index, right.shape), -2, 0)
+    places = np.moveaxis(fields.places_of(right), -2, 0)
     columns = math.prod(places.shape[1:])
     repeated = sparse.kron(matrix, sparse.eye_array(columns), format="csr")
     on_slots = sparse.csr_array(

@@ -89,6 +89,12 @@ class Fields:
             self._stored_steps[step] = self.store(step.shape, lambda _: step).step
         return Field(self._stored_steps[step], field.shape)
 
+    def places_of(self, field: Field) -> Array:
+        """The slot of each entry, which is stored if it was not."""
+        places = self.stored(field).step.index
+        assert places is not None
+        return np.broadcast_to(places, field.shape)
+
     def for_reuse(self, field: Field) -> Field:
         """What does not vary is computed outside a loop, so it is never worth storing."""
         is_computed = field.step.arguments or field.step.op == "linear"

@@ -1,4 +1,4 @@
-"""Whole programs as functions behind pointers: one for rows of losses, and one for a gradient.
+"""Whole programs as functions behind pointers: for rows of losses, for values and for a gradient.
 
 Programs hold only an address, so it is the caches here that keep the code alive.
 """
@@ -47,6 +47,18 @@ def for_rows(loop: Loop) -> Any:
         writer = LoopWriter(builder, loop, Memory(table, values))
         with cgutils.for_range(builder, stop, start) as turn:
             writer.entry_at(turn.index).store(out, builder.sub(turn.index, start))
+
+    return _compiled(write, _ROWS)
+
+
+@cache
+def for_values(loops: tuple[Loop, ...]) -> Any:
+    """It is called as the code for rows is, and fills in the values alone."""
+
+    def write(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+        values, _, table, *_ = arguments
+        for loop in loops:
+            _store(LoopWriter(builder, loop, Memory(table, values)))
 
     return _compiled(write, _ROWS)
 

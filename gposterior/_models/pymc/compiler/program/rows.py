@@ -30,6 +30,8 @@ from gposterior._models.pymc.symbolic import Variable
 
 _ROWS_AT_ONCE = 64
 """Their losses stay in the first cache."""
+_BLOCKS_AT_ONCE = 32
+"""So that memory is written in long stretches of one row, which is several times as fast."""
 _CELLS_WORTH_THREADS = 2**18
 _CELLS_BETWEEN_REPORTS = 2**25
 _FEWEST_BLOCKS_BETWEEN_REPORTS = 16
@@ -66,12 +68,11 @@ class RowProgram:
     def __init__(
         self, graph: RowGraph, example: Sequence[Array], data: Sequence[Array], rounds: int
     ) -> None:
-        self.held = graph.held
-        self.others = [*data, np.array(0), np.array(rounds)]
-        translation = graph.translation.on_data([*example, *self.others])
-        self.width = sum(map(math.prod, translation.source_shapes))
+        others = [*data, np.array(0), np.array(rounds)]
+        translation = graph.translation.on_data([*example, *others])
+        width = sum(map(math.prod, translation.source_shapes))
         inputs = sum(map(np.size, example))
-        if self.width > _HELD_BY_ANY_MODEL + _HELD_PER_INPUT * inputs + _HELD_PER_ROW * rounds:
+        if width > _HELD_BY_ANY_MODEL + _HELD_PER_INPUT * inputs + _HELD_PER_ROW * rounds:
             raise Unsupported("it needs too many values for each point")
         fields = Fields(may_store=False)
         held = [fields.in_slots(fields.new_slots(x)) for x in translation.source_shapes]
@@ -80,10 +81,11 @@ class RowProgram:
         loop = self._stages.add("stored", Field(losses.step, (rounds,)))
         with compiling():
             address = machine_code.for_rows(loop).address
+        self.held = graph.held.on_data(others, width)
         self.code = _Code(address, np.array(self._stages.table))
 
     def at(self, arrays: Sequence[Array]) -> "AtNodes":
-        held = self.held(arrays, self.others, self.width)
+        held = self.held(arrays)
         return AtNodes(self, _in_lanes(np.ascontiguousarray(held.T)), len(held))
 
 
@@ -135,13 +137,18 @@ def _in_lanes(by_slot: Array) -> Array:
 @kernel
 def _write_rows(blocks: Array, code: _Code, held: Array, start: int, out: Array) -> None:
     widest_vectors()
-    losses = lanes.zeros(_ROWS_AT_ONCE)
+    losses = lanes.zeros(_BLOCKS_AT_ONCE * _ROWS_AT_ONCE)
     for done in range(0, len(out), _ROWS_AT_ONCE):
         rows = min(_ROWS_AT_ONCE, len(out) - done)
-        for block in blocks:
-            call(code.address, held[block], losses, code.table, start + done, start + done + rows)
+        for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            tile = blocks[first : first + _BLOCKS_AT_ONCE]
+            for k, block in enumerate(tile):
+                span = (start + done, start + done + rows)
+                call(code.address, held[block], losses[k * rows :], code.table, *span)
             for t in range(rows):
-                lanes.write(losses[t], out[done + t], block * LANES)
+                row = out[done + t]
+                for k, block in enumerate(tile):
+                    lanes.write(losses[k * rows + t], row, block * LANES)
 
 
 @kernel

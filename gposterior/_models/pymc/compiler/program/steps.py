@@ -128,10 +128,18 @@ class StepBuilder:
             return rest[0]
         if op in ("mul", "and") and rest[0].value == 1:
             return x
+        if op == "mul" and x is rest[0] and x.op == "div":
+            return self._squared_quotient(*x.arguments)
         if op == "le" and _is_always_at_most(x, rest[0]):
             return self.constant(1)
         if op == "switch":
             return self._simplified_switch(x, *rest)
+        return None
+
+    def _squared_quotient(self, x: Step, y: Step) -> Step | None:
+        """Division is slow. Only here is it replaced, since a square needs no exact rounding."""
+        if x.shape and not y.shape:
+            return self.square(self.apply("mul", x, self.reciprocal(y)))
         return None
 
     def _constant_power(self, x: Step, exponent: float) -> Step | None:
