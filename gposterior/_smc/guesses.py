@@ -41,7 +41,8 @@ def gaussian_guesses(
         yield _fit_to_pool(pool, energy, previous.affine)
 
     least, most = settings.stencil_dimensions
-    is_worth_a_stencil = (previous.is_normal or dimensions >= least) and dimensions <= most
+    may_be_normal = previous.is_normal or previous.has_pivot
+    is_worth_a_stencil = (may_be_normal or dimensions >= least) and dimensions <= most
     if is_worth_a_stencil and "stencil" in settings.proposals:
         heavy = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT * weights.max())
         centre = np.average(pool.points[heavy], axis=0, weights=weights[heavy])
@@ -55,9 +56,9 @@ def all_guesses(
     """The Gaussian ones and the conditional one. The kind that fitted the last rung goes first."""
     gaussian = gaussian_guesses(pool, energy, weights, previous, target, start.settings)
     conditional = _conditional_guess(pool, weights, previous, target, start)
-    if previous.pivot is None:
-        return chain(gaussian, conditional)
-    return chain(conditional, gaussian)
+    if previous.has_pivot:
+        return chain(conditional, gaussian)
+    return chain(gaussian, conditional)
 
 
 def _conditional_guess(
@@ -71,9 +72,7 @@ def _conditional_guess(
     ancestors = resample(weights, _ROUGH_POINTS, 0.5)
     points = pool.points[ancestors]
     rough = fit_moments(points, previous.affine or fit_upright(points), len(np.unique(ancestors)))
-    pivot = previous.pivot
-    if pivot is None:
-        pivot = find_pivot(target.log_density, rough, start.rng)
+    pivot = find_pivot(target.log_density, rough, start.rng)
     if pivot is not None:
         yield fit_conditional(target.log_density, rough, pivot)
 

@@ -5,18 +5,18 @@ copies have parted. And their mean must stay put: if it drifts, they did not fol
 they began, so mixing begins again from where they are now.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gposterior._core.progress import report
 from gposterior._core.types import Array
-from gposterior._smc.moves.base import MakeMove, MoveInfo, Start, Tuning
+from gposterior._smc.moves.base import MakeMove, Start, Tuning
 from gposterior._smc.proposals.base import centre_and_scale
 from gposterior._smc.target import Particles, Target
+from gposterior._smc.turns import in_turn
 
 _FRESH_STARTS = 2
 """A particle is a straggler until it has accepted so many independent proposals."""
@@ -66,24 +66,6 @@ class _Origin:
         return float((shifts / errors).max()) / by_chance
 
 
-def _steps(
-    particles: Particles, target: Target, tuning: Tuning, moves: Sequence[MakeMove], start: Start
-) -> Iterator[tuple[Particles, MoveInfo]]:
-    """The moves in turn, for ever."""
-    idle_turns = 0
-    for move in itertools.cycle([make_move(start) for make_move in moves]):
-        result = move(particles, target, tuning)
-        if result is None:
-            idle_turns += 1
-            if idle_turns == len(moves):
-                raise ValueError("None of the sampler's moves applies to this target.")
-            continue
-        idle_turns = 0
-        particles, info = result
-        tuning = info.tuning
-        yield particles, info
-
-
 def mix(
     particles: Particles,
     target: Target,
@@ -112,7 +94,7 @@ def mix(
         cost_at_origin = cost
         enough = math.inf  # The cost at which to stop, once that is known
         correlation = 1.0
-        for moved, info in _steps(particles, target, tuning, moves, start):
+        for moved, info in in_turn(particles, target, tuning, moves, start, origin.scale[:-1]):
             report()
             particles = moved
             tuning = info.tuning

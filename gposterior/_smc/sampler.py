@@ -293,7 +293,7 @@ class Sampler:
             energy=energy,
             size=size,
             log_z=log_z,
-            # Later rungs start only from the Gaussian, the pivot, the metric and the step.
+            # Later rungs start only from the Gaussian, the metric and the step.
             tuning=replace(mixed.tuning, proposal=None, local=None, funnel=None),
             autocorrelation=mixed.autocorrelation,
             conflict=conflict,

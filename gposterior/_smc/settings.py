@@ -64,6 +64,9 @@ class Settings:
     """The most moves on one rung. Those that reach it are reported as not mixed."""
     forgotten: float = 0.25
     """Once the correlation with the start is below this, as many moves again are made."""
+    outdone: float = 0.45
+    """A move that carries every coordinate less than this share as far as another does, in mean
+    squares, takes fewer turns."""
     restart_on_drift: bool = True
     """Particles whose mean drifts were not from the target, so the fit and the count begin
     again."""

@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 from gposterior._core.hierarchy import Hierarchy
-from gposterior._core.lanes.gradient import compile_gradient
+from gposterior._core.lanes.pointwise import compile_gradient
 from gposterior._smc import warmup
 from gposterior._smc.mixing import mix
 from gposterior._smc.moves import MOVES

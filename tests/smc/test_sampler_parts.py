@@ -24,7 +24,6 @@ from gposterior._smc.proposals.affine import (
 )
 from gposterior._smc.proposals.base import Crossed
 from gposterior._smc.proposals.centring import Centred, Centring, fit_centred, fit_centring
-from gposterior._smc.proposals.centring_map import WORK_COLUMNS, pull_back, restore_point
 from gposterior._smc.proposals.funnel import fit_funnel
 from gposterior._smc.proposals.guide import Guide
 from gposterior._smc.proposals.metric import LowRank, Metric, fit_metric
@@ -447,15 +446,12 @@ def test_centring_has_the_jacobian_and_the_gradient_of_finite_differences(centre
         return (SKEWED.log_density(point) - centring.standardise(point)[1])[0]
 
     for standard in rng.standard_normal((5, 3)):
-        point = standard.copy()
-        work = np.empty((2, WORK_COLUMNS))
-        log_jacobian = restore_point(point, work, *hierarchy, centring.pulls)
+        point = centring.restore(standard[None])[0]
         jacobian = differences(lambda x: centring.restore(x[None])[0], standard)
-        assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
+        log_jacobian = np.linalg.slogdet(jacobian)[1]
         back, inverse = centring.standardise(point[None])
-        assert np.r_[back[0], inverse] == pytest.approx(np.r_[standard, -log_jacobian])
-        slope = 3 - np.exp(point)
-        pull_back(slope, work, *hierarchy, centring.pulls)
+        assert np.r_[back[0], inverse] == pytest.approx(np.r_[standard, -log_jacobian], abs=1e-6)
+        slope = centring.standard_gradients(standard[None], 3 - np.exp(point[None]))[0]
         assert slope == pytest.approx(differences(log_density, standard), abs=1e-6)
 
 

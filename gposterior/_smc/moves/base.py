@@ -23,8 +23,8 @@ class Tuning:
     """A Gaussian proposal."""
     is_normal: bool = False
     """Whether the target is close to that."""
-    pivot: int | None = None
-    """The coordinate given which it is close to a normal, if it is so only then."""
+    has_pivot: bool = False
+    """Whether it is close to a normal only given one of its coordinates."""
     proposal: Proposal | None = None
     """The best independent proposal."""
     acceptance: float = 0.0

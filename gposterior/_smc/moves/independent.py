@@ -105,7 +105,7 @@ class Independent:
             tuning,
             affine=next(affines, self.affine),
             is_normal=isinstance(best, Affine) and is_good,
-            pivot=best.pivot if isinstance(best, Conditional) and is_good else None,
+            has_pivot=isinstance(best, Conditional) and is_good,
             proposal=self.best.proposal,
             acceptance=self.best.acceptance,
             is_choosing=is_choosing,

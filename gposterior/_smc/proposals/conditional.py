@@ -23,8 +23,9 @@ from gposterior._smc.target import LogDensity
 
 _PROBES = 3
 """The directions whose curvature shows which coordinate is a pivot."""
-_LEAST_LOG_CHANGE = 0.1
-"""Of that curvature, across two of the pivot's sds."""
+_LEAST_LOG_CHANGE = 0.7
+"""Of that curvature across two of the pivot's sds, times the root of the number of coordinates.
+With less, one normal fits all the levels."""
 _LEVELS = np.linspace(-6, 6, 17)
 """The values of the pivot, in its sds."""
 _FEWEST_LEVELS = 4
@@ -110,7 +111,7 @@ def find_pivot(log_target: LogDensity, rough: Affine, rng: np.random.Generator) 
     _, _, curvatures = _differences(log_target, rough.mean + np.vstack([shifts, -shifts]), steps)
     above, below = np.split(np.log(curvatures.sum(axis=1)), 2)
     changes = np.nan_to_num(abs(above - below), posinf=0)
-    return int(changes.argmax()) if changes.max() > _LEAST_LOG_CHANGE else None
+    return int(changes.argmax()) if changes.max() * np.sqrt(d) > _LEAST_LOG_CHANGE else None
 
 
 def fit_conditional(log_target: LogDensity, rough: Affine, pivot: int) -> Conditional | None:

@@ -8,13 +8,14 @@ import re
 
 import pymc.distributions.transforms
 import pytensor
+import pytensor.sparse
 import pytest
 from problems import ROOT
 from pytensor.graph import Op
 
 FOLDER = ROOT / "gposterior" / "_models" / "pymc"
 FILES = [
-    *sorted(x.relative_to(FOLDER).as_posix() for x in FOLDER.glob("compiler/*.py")),
+    *sorted(x.relative_to(FOLDER).as_posix() for x in FOLDER.glob("compiler/**/*.py")),
     "data_inputs.py",
     "draws.py",
     "effects.py",
@@ -24,11 +25,13 @@ FILES = [
     "rewrite.py",
     "vetting.py",
 ]
-ONLY_IN_PYTENSOR = {"AdvancedSubtensor1": 2, "LogAddExp": 3}
+ONLY_IN_PYTENSOR = {"AdvancedSubtensor1": 2, "AdvancedIncSubtensor1": 2} | dict.fromkeys(
+    ["LogAddExp", "LogSumExp", "XLogY", "XLog1PY"], 3
+)
 """The names that only one of the supported major versions has."""
 PARTS_OF_NAMES = {"Advanced", "Custom", "ICAR", "Minibatch", "Simulator", "View"}
 """The code looks for these inside a name."""
-NOT_OPERATIONS = {"NUMBA", "Step", "XTensor"}
+NOT_OPERATIONS = {"NUMBA", "Adjoint", "AtNodes", "BoundTranslation", "XTensor"}
 
 
 def class_names(base):
@@ -55,4 +58,4 @@ def test_every_name_of_an_operation_exists(file):
 
 
 def test_the_names_are_found_in_the_source():
-    assert {"TrueDiv", "Dot22", "Elemwise"} <= names_in("compiler/translation.py")
+    assert {"DimShuffle", "Dot22", "Join"} <= names_in("compiler/program/rules.py")

@@ -8,16 +8,17 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from operators import ONLY_IN_PYTENSOR_3, OPERATORS
 from pytensor.graph.traversal import ancestors
 from scipy import stats
 
 import gposterior as gpo
 from gposterior._core.vectors.totals import Clip, Totals
 from gposterior._models.problem import as_evaluator
-from gposterior._models.pymc.compiler import formula, program, translation
 from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
 from gposterior._models.pymc.compiler.functions import PYTHON
+from gposterior._models.pymc.compiler.program import elementwise
 from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.robust.power import FAMILIES
 from gposterior._models.pymc.symbolic import operation_name
@@ -44,6 +45,10 @@ OUTCOMES = {
 }
 
 
+def has_program(source):
+    return source._on_rows.program is not None
+
+
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_a_family_with_a_linear_predictor_and_effects(family):
     with pm.Model() as model:
@@ -59,7 +64,7 @@ def test_a_family_with_a_linear_predictor_and_effects(family):
     }
     logp = model.compile_fn(model.logp([y], sum=False)[0], mode="FAST_COMPILE")
     want = np.array([logp({k: np.array(x[i]) for k, x in values.items()}) for i in range(37)]).T
-    assert ours.source.graph.by_round.log_loss.fused
+    assert has_program(ours.source)
     assert_allclose(ours.source.losses(values, 2, 9), -want[2:], 1e-6, 1e-6)
 
 
@@ -68,58 +73,11 @@ def test_a_density_power_loss_has_a_program(family):
     with pm.Model() as model:
         mean = pm.Data("x", X) @ pm.Normal("beta", shape=2)
         getattr(pm, family)("y", **OUTCOMES[family](mean, pm.HalfNormal("s")))
-    assert as_evaluator(model).source.graph.loss(0.5).by_row.fused
-
-
-OPERATORS = {
-    "Add": lambda x, y: x + y,
-    "Sub": lambda x, y: x - y,
-    "Mul": lambda x, y: x * y,
-    "TrueDiv": lambda x, y: x / y,
-    "Neg": lambda x, y: -x,
-    "Minimum": pt.minimum,
-    "Maximum": pt.maximum,
-    "AND": lambda x, y: (x > 0) & (y > 1),
-    "OR": lambda x, y: (x > 0) | (y > 1),
-    "Invert": lambda x, y: ~pt.isnan(pt.sqrt(x)),
-    "LT": pt.lt,
-    "LE": pt.le,
-    "GT": pt.gt,
-    "GE": pt.ge,
-    "EQ": lambda x, y: pt.eq(pt.floor(x), pt.floor(y)),
-    "NEQ": lambda x, y: pt.neq(pt.floor(x), pt.floor(y)),
-    "Switch": lambda x, y: pt.switch(x > 0, x, y),
-    "Clip": lambda x, y: pt.clip(x, -0.5, y),
-    "Abs": lambda x, y: abs(x),
-    "Sign": lambda x, y: pt.sign(x),
-    "Floor": lambda x, y: pt.floor(x),
-    "Sqr": lambda x, y: pt.sqr(x),
-    "Sqrt": lambda x, y: pt.sqrt(y),
-    "Reciprocal": lambda x, y: pt.reciprocal(x),
-    "Pow": lambda x, y: y**x,
-    "Exp": lambda x, y: pt.exp(x),
-    "Expm1": lambda x, y: pt.expm1(x),
-    "Log": lambda x, y: pt.log(y),
-    "Log1p": lambda x, y: pt.log1p(y),
-    "Softplus": lambda x, y: pt.softplus(x),
-    "Sigmoid": lambda x, y: pt.sigmoid(x),
-    "GammaLn": lambda x, y: pt.gammaln(x),
-    "Tanh": lambda x, y: pt.tanh(x),
-    "Sin": lambda x, y: pt.sin(x),
-    "Cos": lambda x, y: pt.cos(x),
-    "Erf": lambda x, y: pt.erf(x),
-    "Erfc": lambda x, y: pt.erfc(x),
-    "IsNan": lambda x, y: pt.isnan(pt.sqrt(x)),
-    "IsInf": lambda x, y: pt.isinf(1 / pt.floor(x)),
-    "Identity": lambda x, y: pt.identity(x),
-    "Second": pt.second,
-    "Cast": lambda x, y: (x > 0).astype("int64"),
-}
-"""A use of each scalar operator through PyTensor's public functions, on any x and a positive y."""
+    assert has_program(as_evaluator(model).source.power_loss(0.5))
 
 
 def test_every_operator_of_the_compiler_has_a_case():
-    assert set(OPERATORS) == {*translation.DIRECT, *translation.COMPOSED, *translation.COPYING}
+    assert set(OPERATORS) == {*elementwise.DIRECT, *elementwise.COMPOSED, *elementwise.COPYING}
 
 
 def assert_has_a_program_with_pytensors_values(function):
@@ -127,9 +85,10 @@ def assert_has_a_program_with_pytensors_values(function):
     theta, data, (start, stop) = pt.dscalar(), pt.dvector(), pt.lscalars(2)
     output = function(theta + data[start:stop], abs(theta - data[start:stop]))
     by_row = ByRow({theta: ()}, [data, start, stop], output)
-    assert by_row.fused
     nodes = np.linspace(-2, 2, 7)
-    losses = OnRows(by_row, [nodes[0]], [REAL], len(REAL)).at([nodes], fast=False)(2, 9)
+    on_rows = OnRows(by_row, [nodes[0]], [REAL], len(REAL))
+    assert on_rows.program
+    losses = on_rows.at([nodes], fast=False)(2, 9)
     reference = pytensor.function([theta, data, start, stop], output, mode=PYTHON)
     with np.errstate(all="ignore"):
         expected = np.array([reference(x, REAL, 2, 9) for x in nodes], float).T
@@ -140,12 +99,27 @@ def assert_has_a_program_with_pytensors_values(function):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_an_operator_has_a_program_under_its_name(name):
     output = assert_has_a_program_with_pytensors_values(OPERATORS[name])
-    assert name in {operation_name(x, inner=True) for x in ancestors([output])}
+    if name not in ONLY_IN_PYTENSOR_3 or pytensor.__version__ >= "3":
+        assert name in {operation_name(x, inner=True) for x in ancestors([output])}
 
 
-def test_logaddexp_has_a_program():
-    """It is an operation of its own in PyTensor 3, and is written in terms of others before."""
-    assert_has_a_program_with_pytensors_values(pt.logaddexp)
+@pytest.mark.parametrize("kind", ["mixture", "categorical", "ordinal", "censored"])
+def test_rows_with_several_entries_have_a_program(kind):
+    with pm.Model() as model:
+        linear = X @ pm.Normal("b", shape=(2, 3))
+        if kind == "mixture":
+            pm.NormalMixture("y", [0.2, 0.3, 0.5], linear, sigma=[1, 2, 3], observed=REAL)
+        elif kind == "categorical":
+            pm.Categorical("y", logit_p=linear, observed=GROUP)
+        elif kind == "ordinal":
+            pm.OrderedLogistic("y", linear[:, 0], np.array([-1.0, 1]), observed=GROUP)
+        else:
+            pm.Censored("y", pm.Normal.dist(linear[:, 1]), 0, None, observed=REAL.clip(0))
+    ours, b = as_evaluator(model), np.random.default_rng(1).normal(size=(20, 2, 3))
+    logp = model.compile_fn(model.logp([model["y"]], sum=False)[0], mode="FAST_COMPILE")
+    assert has_program(ours.source)
+    want = np.array([logp({"b": x}) for x in b]).T
+    assert_allclose(ours.source.losses({"b": b}, 3, 8), -want[3:8], 1e-9)
 
 
 @pytest.mark.parametrize("order", [(False, True), (True, False)])
@@ -193,44 +167,12 @@ def test_totals_name_a_row_that_is_nan_at_every_node():
         as_evaluator(model).add_up({"m": np.linspace(1, 2, 300)}, Totals([3], [Clip(0, 1)], 300))
 
 
-IN_NUMPY = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "min": np.minimum,
-    "max": np.maximum,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "neq": np.not_equal,
-    "switch": np.where,
-    "abs": np.abs,
-    "sqrt": np.sqrt,
-    "floor": np.floor,
-}
-
-
-@pytest.mark.parametrize("op", formula.ARITHMETIC)
-def test_a_formula_gives_numpys_bits_at_the_edges_of_floats(op):
-    edges = [-np.inf, -2.5, -1e-310, 0, 0.1, 1, 1e308, np.inf, np.nan]
-    operands = np.array(list(itertools.product(edges, repeat=getattr(IN_NUMPY[op], "nin", 3)))).T
-    to = len(operands)
-    terms = (*(("register", (k,)) for k in range(to)), (op, tuple(range(to))))
-    instructions = np.array([[program.FORMULA, to, formula.compiled(terms, to).address, 0, 0]])
-    rows = program.RowData(np.zeros((1, 0)), np.zeros((1, 0)), np.zeros((1, 0), int), np.zeros(0))
-    found = program.run(program.Program(instructions, to, to + 1), operands.copy(), rows, 0, 1)
-    with np.errstate(all="ignore"):
-        assert_array_equal(found[0], IN_NUMPY[op](*operands))
-
-
 def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
     rng = np.random.default_rng(3)
-    x = rng.normal(size=(30, 11)) * (rng.random((30, 11)) < 0.8)
-    y, beta = rng.normal(size=30), rng.normal(size=(300, 11))
+    x = rng.normal(size=(30, 21)) * (rng.random((30, 21)) < 0.8)
+    y, beta = rng.normal(size=30), rng.normal(size=(300, 21))
     with pm.Model() as model:
-        pm.Normal("y", x @ pm.Normal("beta", shape=11), observed=y)
+        pm.Normal("y", x @ pm.Normal("beta", shape=21), observed=y)
     found = as_evaluator(model).source.losses({"beta": beta}, 0, 30)
     assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
 

@@ -29,7 +29,7 @@ from gposterior._models.pymc.compiler.functions import (
 )
 from gposterior._models.pymc.compiler.program.outputs import OutputsProgram
 from gposterior._models.pymc.compiler.program.steps import Unsupported
-from gposterior._models.pymc.compiler.program.translation import Translation, inlined
+from gposterior._models.pymc.compiler.program.translation import Translation
 from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.symbolic import (
     Apply,
@@ -146,7 +146,7 @@ class Batched:
     def _translated(self) -> Translation | None:
         with compiling(), suppress(Unsupported):
             arguments = [*self.inputs, *self._others]
-            return Translation(inlined(self.stable_outputs), self.inputs, arguments)
+            return Translation(self.stable_outputs, self.inputs, arguments)
         return None
 
     def on_data(self, others: Sequence[Array], width: int) -> OfPoints:

@@ -12,7 +12,7 @@ from gposterior._core.types import Array
 from gposterior._models.pymc.compiler.program.fields import SHORT_AXIS, Field, Fields, positions
 from gposterior._models.pymc.compiler.program.steps import Step, Unsupported
 
-_IDENTITIES = {"add": 0, "or": 0, "mul": 1, "and": 1, "max": -math.inf, "min": math.inf}
+_IDENTITIES = {"add": 0, "or": 0, "mul": 1, "and": 1, "larger": -math.inf}
 _LARGEST_MATRIX = 6
 """A factorisation is written out entry by entry, so its code grows as the cube of this."""
 
@@ -45,6 +45,8 @@ def reduced(fields: Fields, op: str, field: Field, axes: Sequence[int]) -> Field
     shape = tuple(field.shape[axis] for axis in others)
     length = math.prod(field.shape[axis] for axis in axes)
     if not length:
+        if op not in _IDENTITIES:
+            raise Unsupported("it takes the extreme of no entries")
         return Field(fields.steps.constant(_IDENTITIES[op]), shape)
     field = fields.rearranged(field, lambda x: x.transpose(*others, *axes).reshape(*shape, length))
     if length > SHORT_AXIS:
@@ -61,10 +63,9 @@ def _below_largest(fields: Fields, field: Field, axes: Sequence[int]) -> tuple[F
     steps = fields.steps
 
     def as_shift(largest: Step) -> Step:
-        finite = steps.apply("switch", steps.is_infinite(largest), steps.constant(0), largest)
-        return steps.apply("without_slope", finite)
+        return steps.apply("switch", steps.is_infinite(largest), steps.constant(0), largest)
 
-    shift = fields.combine(as_shift, _reduced_in_place(fields, "max", field, axes))
+    shift = fields.combine(as_shift, _reduced_in_place(fields, "larger", field, axes))
     return fields.apply("sub", field, shift), shift
 
 

@@ -57,7 +57,7 @@ COMPOSED: dict[str, Callable[..., Step]] = {
 }
 """Those that are written in terms of others."""
 COPYING = ("Identity", "Second", "Cast")
-"""Those that give their last input."""
+"""Those that give their last input, unless it is rounded."""
 
 _VARIADIC = ("Add", "Mul", "AND", "OR", "Minimum", "Maximum")
 _BITWISE = ("AND", "OR", "Invert")
@@ -67,9 +67,6 @@ def is_supported(variable: Variable) -> bool:
     """Whether a program, which has only floats, would give this result. It may be a reduction."""
     name = operation_name(variable, inner=True)
     is_boolean = variable.dtype == "bool"
-    if name == "Cast":
-        source = variable.owner.inputs[0].dtype
-        return "float" in variable.dtype or source == "bool" or "int" in source and not is_boolean
     if name in _BITWISE:
         return is_boolean
     if name in ("Add", "Sub"):
@@ -77,7 +74,12 @@ def is_supported(variable: Variable) -> bool:
     return name in DIRECT or name in COMPOSED or name in COPYING
 
 
-def step_of(builder: StepBuilder, name: str, *arguments: Step) -> Step:
+def step_of(builder: StepBuilder, variable: Variable, *arguments: Step) -> Step:
+    name = operation_name(variable, inner=True)
+    if name == "Cast" and variable.dtype == "bool":
+        return builder.apply("neq", *arguments, builder.constant(0))
+    if name == "Cast" and "int" in variable.dtype and "float" in variable.owner.inputs[0].dtype:
+        return builder.apply("trunc", *arguments)
     if name in COPYING:
         return arguments[-1]
     if name in COMPOSED:

@@ -67,8 +67,10 @@ OPERATIONS = {
     "neq": _test(lambda x, y: ~x.equals(y)),
     "and": _test(lambda x, y: _holds(x) & _holds(y)),
     "or": _test(lambda x, y: _holds(x) | _holds(y)),
+    "trunc": Operation(lambda x: x.built_in("trunc")),
     "floor": Operation(lambda x: x.built_in("floor")),
-    "without_slope": Operation(lambda x: x),
+    # The maximum that shifts exponentials. Its slope would cancel, and NaN shows in those anyway.
+    "larger": Operation(lambda x, y: (x > y).choose(x, y)),
     "neg": _of_one(operator.neg, lambda _, x: -1.0),
     "abs": _of_one(abs, lambda _, x: (x < 0).choose(-1, (x > 0).choose(1, 0))),
     "sqrt": _of_one(f.sqrt, lambda result, x: 0.5 / result),

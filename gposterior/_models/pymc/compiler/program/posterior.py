@@ -12,7 +12,7 @@ from gposterior._models.pymc.compiler.functions import compiling
 from gposterior._models.pymc.compiler.program import machine_code
 from gposterior._models.pymc.compiler.program.fields import Field, Fields
 from gposterior._models.pymc.compiler.program.stages import Header, Stages
-from gposterior._models.pymc.compiler.program.translation import Translation, inlined
+from gposterior._models.pymc.compiler.program.translation import Translation
 from gposterior._models.pymc.symbolic import Shape, Variable, operation_name
 
 
@@ -33,12 +33,12 @@ class PosteriorGraph:
 
     def __init__(self, prior: Batched, losses: Sequence[Batched], others: Sequence[Variable]):
         self.shapes = prior.inputs
-        log_prior, *values = inlined(prior.stable_outputs)
+        log_prior, *values = prior.stable_outputs
         summands = list(_summands(log_prior))
         self.summands = len(summands)
         self.prior = Translation([*summands, *values], prior.inputs, [*prior.inputs, *others])
         self.losses = [
-            Translation(inlined(x.stable_outputs), x.inputs, [*x.inputs, *others]) for x in losses
+            Translation(x.stable_outputs, x.inputs, [*x.inputs, *others]) for x in losses
         ]
 
 

@@ -25,7 +25,7 @@ from gposterior._models.pymc.compiler.program import machine_code
 from gposterior._models.pymc.compiler.program.fields import Field, Fields
 from gposterior._models.pymc.compiler.program.stages import Stages
 from gposterior._models.pymc.compiler.program.steps import Unsupported
-from gposterior._models.pymc.compiler.program.translation import Translation, inlined
+from gposterior._models.pymc.compiler.program.translation import Translation
 from gposterior._models.pymc.symbolic import Variable
 
 _ROWS_AT_ONCE = 64
@@ -50,7 +50,7 @@ class RowGraph:
     """For the one output of a `Batched`, whose last two other arguments are the span of rows."""
 
     def __init__(self, graph: Batched, others: Sequence[Variable]) -> None:
-        (output,) = inlined(graph.stable_outputs)
+        (output,) = graph.stable_outputs
         nodes = varying_nodes(graph.inputs, [output])
         by_node = {*graph.inputs, *(x for node in nodes for x in node.outputs)}
         by_row = descendants(others[-2:], output)

@@ -65,8 +65,7 @@ Rule: TypeAlias = Callable[[Fields, Call], Field]
 
 
 def _elementwise(fields: Fields, call: Call) -> Field:
-    name = operation_name(call.variable, inner=True)
-    return fields.combine(partial(elementwise.step_of, fields.steps, name), *call.fields())
+    return fields.combine(partial(elementwise.step_of, fields.steps, call.variable), *call.fields())
 
 
 def _rearranging(fields: Fields, call: Call) -> Field:
@@ -109,6 +108,16 @@ def _set_or_increment(fields: Fields, call: Call) -> Field:
     if is_set:
         return fields.overlaid(base, top, sources)
     return fields.apply("add", base, fields.overlaid(fields.constant(0), top, sources))
+
+
+def _diagonal_matrix(fields: Fields, call: Call) -> Field:
+    entries = call.field(0)
+    if entries.ndim > 1:
+        raise Unsupported("it makes several diagonal matrices at once")
+    sources = np.diag(1 + positions(entries.shape), call.op.offset) - 1
+    if call.op.axis1 > call.op.axis2:
+        sources = sources.T
+    return fields.overlaid(fields.constant(0), entries, sources)
 
 
 def _reduction(fields: Fields, call: Call) -> Field:
@@ -170,6 +179,7 @@ RULES: dict[str, Rule] = {
     "TensorFromScalar": _unchanged,
     "CheckAndRaise": _checked,
     "Alloc": _broadcast,
+    "AllocDiag": _diagonal_matrix,
     "MakeVector": _vector,
     "Join": _join,
     "IncSubtensor": _set_or_increment,

@@ -5,8 +5,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from pytensor.graph.replace import clone_replace, graph_replace
-from pytensor.graph.traversal import toposort
 
 from gposterior._core.types import Array
 from gposterior._models.pymc.compiler.dependence import varying_nodes
@@ -17,20 +15,8 @@ from gposterior._models.pymc.compiler.program.steps import Unsupported
 from gposterior._models.pymc.symbolic import (
     Variable,
     is_constant,
-    operation_classes,
     operation_name,
 )
-
-
-def inlined(outputs: Sequence[Variable]) -> list[Variable]:
-    """With each operation that only wraps a graph, and has no rule, replaced by that graph."""
-    for node in toposort(outputs):
-        if "OpFromGraph" in operation_classes(node) and not rule_for(node.outputs[0]):
-            inputs = dict(zip(node.op.inner_inputs, node.inputs, strict=True))
-            inner = clone_replace(node.op.inner_outputs, inputs, rebuild_strict=False)
-            replacements = dict(zip(node.outputs, inner, strict=True))
-            return inlined(graph_replace(list(outputs), replacements, strict=False))
-    return list(outputs)
 
 
 class Translation:
