@@ -1,6 +1,6 @@
-"""A whole comparison beside one fit by nutpie, and how its cost grows with the rows.
+"""How the cost of a comparison, and of a learner, grows with the rows.
 
-python -m benchmarks.tall CLONE [beside | rows | drift]
+python -m benchmarks.tall [rows | drift]
 """
 
 import sys
@@ -9,13 +9,11 @@ from functools import partial
 import numpy as np
 
 import gposterior as gpo
-from benchmarks import nuts, posteriordb
 from benchmarks.measure import (
     describe_machine,
     header,
     in_new_process,
     quiet_pymc,
-    ratios,
     row,
     spread,
     timed,
@@ -44,26 +42,12 @@ def comparison(make_model, **options):
     return timed(lambda: gpo.compare(make_model(), random_seed=0, **options).table)[1]
 
 
-def beside(clone):
-    header("3020 rows", "`compare`, in nutpies", "nutpie, seconds")
-    models = {"`wells`": lambda: posteriordb.load(clone, "wells")[0]}
-    models |= {x: partial(regression, x, 3020) for x in ("poisson", "normal", "negative binomial")}
-    for name, make in models.items():
-        times = []
-
-        def baseline(make=make, times=times):
-            times.append(timed(lambda: nuts.draws(nuts.compiled(make())))[1])
-            return times[-1]
-
-        row(name, spread(ratios(partial(comparison, make), baseline, 7)), spread(times[1:]))
-
-
 def one_size(rounds):
     comparison(partial(regression, "normal", 100))
     return comparison(partial(regression, "normal", rounds))
 
 
-def rows(_):
+def rows():
     header("rows of a normal regression", "`compare`, seconds", "peak MB")
     for rounds in (10**3, 10**4, 10**5):
         row(f"{rounds:,}", *map(format, in_new_process(one_size, rounds), [".1f", ".0f"]))
@@ -75,7 +59,7 @@ def stream(rounds, seed):
     return timed(lambda: [learner.observe(x) for x in y.reshape(-1, 10)])[1]
 
 
-def drift(_):
+def drift():
     header("rows of a stream whose mean drifts by 10 sd", "seconds")
     stream(100, 0)
     for rounds in (10**2, 10**3, 10**4):
@@ -84,6 +68,6 @@ def drift(_):
 
 if __name__ == "__main__":
     describe_machine()
-    for part in (beside, rows, drift):
-        if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
-            part(sys.argv[1])
+    for part in (rows, drift):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()

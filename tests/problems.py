@@ -40,6 +40,15 @@ def location_evidence(y):
     return stats.multivariate_normal(cov=np.eye(len(y)) + 1).logpdf(y)
 
 
+def thin_shell():
+    """A posterior that no fitted proposal is near, so that it takes many moves."""
+
+    def loss(theta, radii):
+        return normal_loss(radii[:, None], np.linalg.norm(theta, axis=1), 0.05)
+
+    return gpo.Problem(stats.norm(np.zeros(3), 2), loss, np.full(10, 3.0))
+
+
 def sphere_loss(theta, rows):
     return ((rows**2).sum(1)[:, None] + (theta**2).sum(1)) / 2 - rows @ theta.T
 

@@ -24,6 +24,9 @@ _SHIFT_RANGE = (-20, 60)
 _MOST_STAGES = 60
 _STAGE_PARTICLES = 300
 _MOST_STAGE_MOVES = 16
+_FEWEST_FURTHER_MOVES = 3
+"""After the correlation has faded. A stage's bias is about the share of particles that have not
+moved since the last, and a fifth of them are rejected each time."""
 _MOST_LINK_VARIANCE = 10.0
 """A link with no overlap counts as this, so that the rungs after it inherit a finite error."""
 
@@ -120,17 +123,22 @@ def annealed(mixed: Mixed, target: Target, start: Start) -> Estimate:
     at_upper = log_ratios(particles)  # Each stage goes from an upper share to a lower one.
     share = 1.0
     total = Estimate(0.0, 0.0)
-    for _ in range(_MOST_STAGES):
+    for stage_number in range(_MOST_STAGES):
         low, high = np.quantile(at_upper, [0.16, 0.84])  # Two sds apart
         stride = 2 * start.settings.annealing_step / (high - low + 1e-300)
         remainder = _bridge_to_density(share * at_normal, share * at_upper)
         is_within_reach = stride > 0.7 * share or remainder.variance < 5 / len(at_upper)
         if is_within_reach:
             return Estimate(total.value + remainder.value, total.variance + remainder.variance)
-        share -= stride
-        thinning = math.ceil(len(at_upper) / _STAGE_PARTICLES)
-        particles = particles.at(slice(None, None, thinning))
+        if not stage_number:
+            thinning = math.ceil(len(at_upper) / _STAGE_PARTICLES)
+            particles = particles.at(slice(None, None, thinning))
+            # The normal was fitted to where they lately were, and in so many dimensions that shows.
+            for _move in range(_FEWEST_FURTHER_MOVES):
+                particles, _, step = transition(particles, target, metric, step, start)
+            at_upper = log_ratios(particles)
 
+        share -= stride
         before_moves = log_ratios(particles)
         moves = 0
         enough = _MOST_STAGE_MOVES
@@ -139,7 +147,7 @@ def annealed(mixed: Mixed, target: Target, start: Start) -> Estimate:
             at_lower = log_ratios(particles)
             moves += 1
             if np.corrcoef(before_moves, at_lower)[0, 1] < start.settings.forgotten:
-                enough = min(enough, 2 * moves)
+                enough = min(enough, moves + max(moves, _FEWEST_FURTHER_MOVES))
 
         stage = _bridge_to_density(stride * at_lower, stride * at_upper)
         # Neighbouring stages share a sample, so their errors are correlated.

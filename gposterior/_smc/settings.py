@@ -25,7 +25,7 @@ class Settings:
     """Over the dimension, within those sizes. A path has many rungs, whose errors average out."""
     long_path: int = 500
     long_path_rung_size: int = 200
-    """Past so many rounds, rungs shrink toward this size, since each round passes over all."""
+    """Past so many rounds, a run's rungs shrink toward this, since each round passes over all."""
     gradient_rung_size: int = 300
     """A metric that is fitted to gradients needs few particles in any dimension."""
     largest_rung: int = 20_000
@@ -109,8 +109,8 @@ class Settings:
 
     # Moves with gradients
     gradient_dimensions: tuple[int, int] = (12, 30)
-    """Gradients take seconds to compile. They repay it past the first size for a hierarchy or a
-    path, whose targets are funnels, and past the second for any model."""
+    """Hamiltonian moves beat fitted proposals past the first size for a hierarchy or a path, whose
+    targets are funnels, and past the second for any model."""
     hamiltonian_acceptance: float = 0.8
     """What the step is tuned to, as in Stan."""
     most_leapfrogs: int = 48
@@ -120,7 +120,7 @@ class Settings:
     hamiltonian_cost: int = 3
     """A trajectory counts as so many of `max_moves`."""
     most_rank: int = 100
-    """Directions that the metric corrects. Each costs 4d operations a step."""
+    """Directions that the metric corrects. Each costs 2d operations a step."""
     centring: bool = True
     """Location-scale hierarchies are reparameterised."""
     warmup_particles: int = 16

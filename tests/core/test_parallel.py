@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
+import numba
 import numpy as np
 import pymc as pm
 import pytest
@@ -57,6 +58,18 @@ def test_a_model_and_functions_of_the_users_travel_to_workers(processes):
     cubic = gpo.Regularizer(lambda x: x**3, lambda x: 3 * x**2)
     call = partial(gpo.posterior, model, cubic, eta=lambda t: 1.0, random_seed=0)
     assert_array_equal(call(executor=processes).weights, call().weights)
+
+
+def test_hamiltonian_moves_give_one_answer_on_any_threads_and_on_dask(client, monkeypatch):
+    y = np.random.default_rng(2).normal(size=150)
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pm.HalfNormal("scale"), shape=15)
+        pm.Normal("y", effects[np.arange(150) % 15], pm.HalfNormal("noise"), observed=y)
+    call = partial(gpo.posterior, model, nodes=1000, random_seed=0)
+    on_dask = call(executor=client).weights
+    for threads in (1, 2, 8):
+        monkeypatch.setattr(numba, "get_num_threads", lambda count=threads: count)
+        assert_array_equal(call().weights, on_dask)
 
 
 def test_data_travel_to_each_worker_once(processes, tmp_path):

@@ -17,6 +17,7 @@ from problems import (
     regression_evidence,
     sphere,
     sphere_loss,
+    thin_shell,
 )
 from scipy import stats
 
@@ -168,9 +169,7 @@ def test_a_path_that_no_proposal_fits_warns(monkeypatch):
 
 
 def test_too_few_moves_warn():
-    rng = np.random.default_rng(0)
-    x = rng.normal(0, 100, (100, 5))
-    problem = regression(x, x.sum(axis=1) + rng.standard_normal(100), scale=10)
+    problem = thin_shell()
     nodes = gpo.Nodes.adapt(problem, max_moves=2, random_seed=0)
     with pytest.warns(gpo.ReliabilityWarning, match="max_moves"):
         gpo.posterior(problem, nodes=nodes)
@@ -241,7 +240,7 @@ def test_near_misses_are_told_what_to_pass():
     post = gpo.posterior(problem, nodes=gpo.Nodes.grid(problem, 100))
     with pytest.raises(TypeError, match="use select"):
         gpo.compare({"a": problem, "b": problem})
-    with pytest.raises(TypeError, match="Pass the model"):
+    with pytest.raises(TypeError, match="Pass the PyMC or Bambi model"):
         gpo.compare(post.to_arviz())
     with pytest.raises(TypeError, match="Pass columns in a dict"):
         gpo.Problem(STANDARD, np.add, (np.ones(5), np.ones(5)))

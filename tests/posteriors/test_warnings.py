@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from problems import ROOT, location, normal_loss, regression, sphere
+from problems import ROOT, location, normal_loss, sphere, thin_shell
 from regressions import exact_fits, rival_explanations, two_modes
 from scipy import stats
 
@@ -89,8 +89,7 @@ def pareto_weights():
 
 
 def too_few_moves():
-    x = np.random.default_rng(0).normal(0, 100, (20, 5))
-    problem = regression(x, x.sum(axis=1) + Y, scale=10)
+    problem = thin_shell()
     posterior(problem, nodes=gpo.Nodes.adapt(problem, max_moves=1, random_seed=0))
 
 

@@ -45,6 +45,20 @@ def test_the_residuals_of_censored_rows_are_standard_normal():
     assert stats.kstest(residuals.randomised, "norm").pvalue > 0.05
 
 
+def test_a_scale_that_stretches_some_residuals_more_than_others_makes_no_row_a_suspect():
+    alarms = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = np.c_[np.ones(60), rng.normal(size=60)]
+        lift, y = np.linalg.pinv(x), rng.normal(size=60)
+        beta = rng.multivariate_normal(lift @ y, lift @ lift.T, 200)
+        log_scale = rng.normal(0, 0.15, 200)
+        scores = (y[:, None] - x @ beta.T) * np.exp(np.outer(2 * rng.random(60), log_scale))
+        draws = np.c_[beta, log_scale]
+        alarms += bool(masking.carrying_rows(ScoresByDraw(draws, scores), draws))
+    assert alarms <= 2
+
+
 def test_the_search_for_rows_that_carry_a_result_is_least_squares():
     rng = np.random.default_rng(0)
     x = np.c_[np.ones(50), np.r_[np.full(4, 6.0), rng.normal(size=46)]]

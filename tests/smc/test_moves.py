@@ -21,6 +21,7 @@ from gposterior._smc.proposals.centring import Centring
 from gposterior._smc.proposals.metric import LowRank, Metric
 from gposterior._smc.settings import SETTINGS
 from gposterior._smc.target import Particles, Target
+from gposterior._smc.turns import in_turn
 
 SIZE = 4000
 SELDOM = 1e-4
@@ -248,3 +249,29 @@ def test_a_warm_up_brings_particles_from_afar():
     # At worst, each particle's path is worth one draw.
     assert abs(scores.mean(axis=0)).max() < 4 / math.sqrt(size)
     assert abs(scores.std(axis=0) - 1).max() < 4 / math.sqrt(2 * size)
+
+
+@pytest.mark.parametrize(("coordinates", "is_passed_over"), [([0, 1], False), ([0, 1, 2], True)])
+def test_a_move_is_passed_over_only_if_it_is_outdone_in_every_coordinate(
+    coordinates, is_passed_over
+):
+    turns = []
+
+    def shifting(name, which, size):
+        def move(particles, target, tuning):
+            turns.append(name)
+            points = particles.points.copy()
+            points[:, which] += size
+            return particles._replace(points=points), MoveInfo(np.ones(5, bool), tuning)
+
+        return lambda start: move
+
+    known = LogGamma(3)
+    moves = [shifting("long", coordinates, 1.0), shifting("short", [1, 2], 0.1)]
+    start = Start(np.random.default_rng(0), SETTINGS)
+    steps = in_turn(known.particles(np.zeros((5, 3))), None, Tuning(), moves, start, np.ones(3))
+    cost = 0
+    while turns.count("long") < 40:
+        cost += next(steps)[1].cost
+    assert turns.count("short") == (12 if is_passed_over else 39)
+    assert cost == 79

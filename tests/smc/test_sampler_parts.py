@@ -24,6 +24,7 @@ from gposterior._smc.proposals.affine import (
 )
 from gposterior._smc.proposals.base import Crossed
 from gposterior._smc.proposals.centring import Centred, Centring, fit_centred, fit_centring
+from gposterior._smc.proposals.conditional import find_pivot, fit_conditional
 from gposterior._smc.proposals.funnel import fit_funnel
 from gposterior._smc.proposals.guide import Guide
 from gposterior._smc.proposals.metric import LowRank, Metric, fit_metric
@@ -280,6 +281,11 @@ def plane_funnel(rng):
     return np.c_[z * np.exp(x / 2), x]
 
 
+def plane_funnel_density(points):
+    z, x = points.T
+    return -(x * x + x + (z - x) ** 2 * np.exp(-x)) / 2
+
+
 TILTED = Affine.upright(np.array([0.5, -1]), np.array([1.0, 2.0]), 5.0).refined(
     np.array([0.1, 0.2]), np.array([[1, 0.6], [0.6, 0.8]]), 7.0
 )
@@ -288,6 +294,7 @@ IN_THE_PLANE = {
     "affine": lambda rng: TILTED,
     "centred": lambda rng: Centred(plane_centring(True), TILTED),
     "non-centred": lambda rng: Centred(plane_centring(False), TILTED),
+    "conditional": lambda rng: fit_conditional(plane_funnel_density, TILTED, 1),
     "funnel": lambda rng: fit_funnel(plane_funnel(rng), 1000),
     "guide": lambda rng: Guide(rng.normal([1, -2], [0.5, 2], (400, 2))),
     "metric": lambda rng: Metric(plane_centring(True), LOW_RANK),
@@ -321,7 +328,9 @@ def test_a_proposals_density_is_normalised_and_its_draws_follow_it(name, rng):
     assert stats.chi2.sf(((seen - expected)[full] ** 2 / expected[full]).sum(), full.sum()) > SELDOM
 
 
-@pytest.mark.parametrize("name", ["affine", "centred", "non-centred", "funnel", "metric"])
+@pytest.mark.parametrize(
+    "name", ["affine", "centred", "non-centred", "conditional", "funnel", "metric"]
+)
 def test_a_transport_map_has_its_inverse_and_its_jacobian(name, rng):
     proposal = IN_THE_PLANE[name](rng)
     white = rng.standard_normal((20, 2))
@@ -385,6 +394,31 @@ def test_a_funnel_is_fitted_where_moments_fail(fit, rng):
     exact = FUNNEL.log_density(fresh) - 2 * math.log(math.tau)
     assert divergence(fit_moments(points, fit_upright(points), 2000), fresh, exact) > 0.7
     assert 0 < divergence(fit(points, 2000), fresh, exact) < 0.2
+
+
+def test_a_regression_with_few_rows_is_normal_given_its_noise(rng):
+    x, y = rng.normal(size=(12, 20)), rng.normal(size=12)
+
+    def log_density(points):
+        beta, log_sigma = np.delete(points, 7, axis=1), points[:, 7]
+        log_likelihood = stats.norm.logpdf(y, beta @ x.T, np.exp(log_sigma)[:, None]).sum(axis=1)
+        return log_likelihood + stats.norm.logpdf(points, 0, 0.5).sum(axis=1)
+
+    log_sigma = np.linspace(-4, 4, 400)
+    marginal = [
+        stats.multivariate_normal.pdf(y, cov=x @ x.T / 4 + np.exp(2 * v) * np.eye(12))
+        for v in log_sigma
+    ]
+    evidence = np.mean(marginal * stats.norm.pdf(log_sigma, 0, 0.5)) * 8 * 400 / 399
+
+    rough = Affine.upright(np.zeros(21), np.full(21, 0.4), 8.0)
+    assert find_pivot(log_density, rough, rng) == 7
+    assert find_pivot(lambda points: -(points**2).sum(axis=1), rough, rng) is None
+    proposal = fit_conditional(log_density, rough, 7)
+    draws = proposal.draw(4000, rng)
+    ratios = np.exp(log_density(draws) - proposal.log_density(draws)) / evidence
+    assert ratios.std() < 0.2
+    assert ratios.mean() == pytest.approx(1, abs=4 * ratios.std() / math.sqrt(4000))
 
 
 def test_a_mixture_finds_two_modes_and_their_masses(rng):

@@ -102,9 +102,6 @@ class GraphLosses:
             return None
         return self.prior.on_own_points(weighted(weights, np.array([low, high, offset])))
 
-    def has_gradient_program(self) -> bool:
-        return self.on_data.program(self.graph.plain_gradient) is not None
-
     def why_no_gradient(self) -> str | None:
         return self.graph.plain_gradient.failure()
 

@@ -9,8 +9,8 @@ from gposterior._core.loss import Loss
 from gposterior._core.types import Array, Spans, Values, count, extended, named, take
 from gposterior._models.evaluator import Evaluator
 from gposterior._models.variables import listed_nodes
-from gposterior._nodes.covering.plan import Plan
 from gposterior._nodes.targets import LossTargets, Prefix, prefix_losses
+from gposterior._smc.hint import Hint
 from gposterior._smc.sampler import Sampler
 
 _KEPT_TOTALS = 12
@@ -132,13 +132,14 @@ class SampledNodes(ClassNodes):
     """The particles of a sampler's pool, which grows."""
 
     def __init__(
-        self, model: Evaluator, targets: LossTargets, sampler: Sampler, plan: Plan
+        self, model: Evaluator, targets: LossTargets, sampler: Sampler, hint: Hint | None
     ) -> None:
         super().__init__(model)
         self.targets = targets
         self.sampler = sampler
-        self.hint = plan.hint
-        self.is_played = plan.is_played
+        self.hint = hint
+        self.is_played = False
+        """Whether every round will pass over these nodes."""
         self.lacks_support = False
         """A search for a node with a finite loss has failed."""
         self._was_searched = False

@@ -98,7 +98,8 @@ class Replicate:
             return ListedNodes(model)
         targets = LossTargets(model, plan.has_gradients)
         sampler = Sampler(targets, self.moves, self.settings, child(self.rng))
-        nodes = SampledNodes(model, targets, sampler, plan)
+        nodes = SampledNodes(model, targets, sampler, plan.hint)
+        nodes.is_played = plan.is_played
         rung_size = self.rung_size(nodes, online=False)
         schedule.begin(sampler, rung_size)
         with flat.refusing_improper(model):

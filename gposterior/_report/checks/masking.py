@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from gposterior._core.types import Array
+from gposterior._core.types import Array, named
 from gposterior._fits.residuals import ScoresByDraw
 from gposterior._report.checks.verdict import LEVEL
 
@@ -22,6 +22,8 @@ _SIMULATIONS = (100, 300, 1600)
 _CELLS = 2**20
 _LEAST_SINGULAR_VALUE = 0.3
 """As a share of the largest. Each coefficient has about the same, and all else far less."""
+_LEAST_SCALE_COSINE = 0.6
+"""Between the residuals and the way in which a parameter moves them."""
 _LEAST_EXPLAINED = 0.5
 _LEAST_SPARE = 0.02
 """Of 1 - leverage. A row with less is fitted exactly, and has no residual to judge it by."""
@@ -92,18 +94,34 @@ def _linearised(by_draw: ScoresByDraw, quantities: Array) -> tuple[Array, Array]
     """An orthonormal design, and how each row's residual moves each quantity, in its sds."""
     scores = by_draw.scores.mean(axis=1)
     deviations = by_draw.scores - scores[:, None]
-    # A scale moves the residuals along themselves, and is no part of the design.
+    centred = quantities - quantities.mean(axis=0)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-300
+    # A scale moves the largest residuals most, so in the design it would give those leverage.
+    scales = _scales(by_draw, deviations)
+    deviations -= deviations @ scales @ scales.T
     deviations -= np.outer(scores, scores @ deviations) / (scores @ scores)
     design, sizes, by_column = np.linalg.svd(deviations, full_matrices=False)
     kept = sizes > _LEAST_SINGULAR_VALUE * sizes[0]
-    centred = quantities - quantities.mean(axis=0)
-    slopes = by_column[kept] @ (centred / (np.linalg.norm(centred, axis=0) + 1e-300))
+    slopes = by_column[kept] @ centred
     lengths = np.linalg.norm(slopes, axis=0)
     is_linear = lengths**2 > _LEAST_EXPLAINED
     directions = (design[:, kept] @ (slopes[:, is_linear] / lengths[is_linear])).T
     # The choice looks only at the predictors, so the simulations need not repeat it.
     most_leveraged = np.argsort(-abs(directions).max(axis=1, initial=0))[:_MOST_QUANTITIES]
     return design[:, kept], directions[most_leveraged]
+
+
+def _scales(by_draw: ScoresByDraw, deviations: Array) -> Array:
+    """An orthonormal basis, across draws, of the parameters that stretch the residuals."""
+    scores = by_draw.scores.mean(axis=1)
+    parameters = np.hstack([x.reshape(len(x), -1) for x in named(by_draw.values).values()])
+    ranks = scipy.stats.rankdata(parameters, axis=0)
+    normal = scipy.special.ndtri(ranks / (len(ranks) + 1))
+    normal -= normal.mean(axis=0)
+    effects = deviations @ normal
+    sizes = np.linalg.norm(effects, axis=0) * np.linalg.norm(scores)
+    is_scale = abs(scores @ effects) > _LEAST_SCALE_COSINE * sizes
+    return scipy.linalg.orth(normal[:, is_scale]) if is_scale.any() else normal[:, :0]
 
 
 class _Search:

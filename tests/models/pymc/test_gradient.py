@@ -163,6 +163,14 @@ def test_a_clipped_loss_beside_the_raw_one_by_either_route(link):
     assert_allclose(slopes.T, np.array(differences) / 2e-7, rtol=1e-4, atol=1e-5)
 
 
+def test_a_value_that_overflows_has_no_density_though_its_log_is_finite():
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.HalfFlat("scale"), observed=[1.0, 2.0])
+    gradient = LossTargets(as_evaluator(model), has_gradients=True).gradient({Prefix(2): 1.0})
+    heights, _ = gradient(np.array([[100.0], [1000.0]]))
+    assert_allclose(heights, [-100 - np.log(2 * np.pi), -np.inf])
+
+
 def test_features_are_taken_out_of_a_graph_that_runs_point_by_point():
     theta, data = pt.dscalar(), pt.dvector()
     output = pt.arctan(theta * pt.sin(3 * data)) + data

@@ -31,7 +31,7 @@ ONLY_IN_PYTENSOR = {"AdvancedSubtensor1": 2, "AdvancedIncSubtensor1": 2} | dict.
 """The names that only one of the supported major versions has."""
 PARTS_OF_NAMES = {"Advanced", "Custom", "ICAR", "Minibatch", "Simulator", "View"}
 """The code looks for these inside a name."""
-NOT_OPERATIONS = {"NUMBA", "Adjoint", "AtNodes", "BoundTranslation", "XTensor"}
+NOT_OPERATIONS = {"NUMBA", "Adjoint", "AtNodes", "BoundTranslation", "Step", "XTensor"}
 
 
 def class_names(base):

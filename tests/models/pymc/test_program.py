@@ -19,7 +19,6 @@ from gposterior._models.pymc.compiler.batched import Batched
 from gposterior._models.pymc.compiler.by_row import ByRow, OnRows
 from gposterior._models.pymc.compiler.functions import PYTHON
 from gposterior._models.pymc.compiler.program import elementwise
-from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.robust.power import FAMILIES
 from gposterior._models.pymc.symbolic import operation_name
 
@@ -175,18 +174,6 @@ def test_a_wide_predictor_skips_the_coefficients_that_a_row_lacks():
         pm.Normal("y", x @ pm.Normal("beta", shape=21), observed=y)
     found = as_evaluator(model).source.losses({"beta": beta}, 0, 30)
     assert_allclose(found, -stats.norm.logpdf(y[:, None], x @ beta.T), 1e-7)
-
-
-def test_a_graph_run_as_numpy_calls():
-    x, counts = pt.matrix(), pt.lvector()
-    outputs = [pt.add(x[:, 0], pt.exp(x).sum(axis=1), pt.log(counts)), x.T > 0, x]
-    run = as_numpy_calls(pytensor.function([x, counts], outputs, mode=PYTHON))
-    total, signs, same = run(X, COUNT + 1)
-    assert_allclose(total, X[:, 0] + np.exp(X).sum(axis=1) + np.log(COUNT + 1))
-    assert_array_equal(signs, X.T > 0)
-    assert_array_equal(same, X)
-    assert not np.shares_memory(same, X)
-    assert not as_numpy_calls(pytensor.function([x], [x + pytensor.shared(1.0)], mode=PYTHON))
 
 
 @pytest.mark.parametrize(

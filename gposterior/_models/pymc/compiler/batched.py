@@ -30,7 +30,6 @@ from gposterior._models.pymc.compiler.functions import (
 from gposterior._models.pymc.compiler.program.outputs import OutputsProgram
 from gposterior._models.pymc.compiler.program.steps import Unsupported
 from gposterior._models.pymc.compiler.program.translation import Translation
-from gposterior._models.pymc.compiler.ufuncs import as_numpy_calls
 from gposterior._models.pymc.symbolic import (
     Apply,
     Shape,
@@ -208,24 +207,15 @@ class Batched:
 
     def _plain_route(self, batched_inputs: list[Variable], outputs: list[Variable]) -> Route:
         function = python_function([*batched_inputs, *self._others], outputs)
-        numpy_calls = as_numpy_calls(function)
         dtypes = [x.dtype for x in batched_inputs]
         has_point_axis = [
             new.ndim > old.ndim for new, old in zip(outputs, self.outputs, strict=True)
         ]
-        # PyTensor sees each set of shapes first, since NumPy would broadcast some that it refuses.
-        accepted_shapes: set[tuple[Shape, ...]] = set()
 
         def route(arrays: Sequence[Array], others: Sequence[Array], width: int) -> Array:
             size = _point_count(arrays)
-            shapes = (*(x.shape[1:] for x in arrays), *map(np.shape, others))
-            arguments = (*map(np.asarray, arrays, dtypes), *others)
-            if numpy_calls and shapes in accepted_shapes:
-                results = numpy_calls(*arguments)
-            else:
-                with LOCK:
-                    results = function(*arguments)
-                accepted_shapes.add(shapes)
+            with LOCK:
+                results = function(*map(np.asarray, arrays, dtypes), *others)
             parts = [
                 x.reshape(size, -1) if varies else np.broadcast_to(x.ravel(), (size, x.size))
                 for x, varies in zip(results, has_point_axis, strict=True)

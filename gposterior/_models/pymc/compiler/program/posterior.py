@@ -61,7 +61,8 @@ class PosteriorProgram:
             x.on_data([*example, *others]).outputs(fields, values)[0] for x in graph.losses
         )
         losses = [log_loss, *(_clipped(fields, x, low, high, offset) for x in more)]
-        log_prior = _added_by_shape(fields, summands)
+        overflows = [_unless_finite(fields, x) for x in values if x.step.arguments]
+        log_prior = _added_by_shape(fields, [*summands, *overflows])
 
         self.slots = fields.slots
         self._stages = stages = Stages()
@@ -94,6 +95,12 @@ class PosteriorProgram:
 def _coordinates(fields: Fields, variable: Variable, shape: Shape) -> Field:
     field = fields.in_slots(fields.new_slots(shape))
     return field if variable.dtype.startswith("float") else fields.apply("floor", field)
+
+
+def _unless_finite(fields: Fields, value: Field) -> Field:
+    """-inf where a transform overflows, as in the prior. Its log may cancel, and hide that."""
+    is_finite = fields.apply("lt", fields.apply("abs", value), fields.constant(np.inf))
+    return fields.apply("switch", is_finite, fields.constant(0), fields.constant(-np.inf))
 
 
 def _clipped(fields: Fields, loss: Field, low: Field, high: Field, offset: Field) -> Field:
