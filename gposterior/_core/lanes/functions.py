@@ -138,7 +138,9 @@ def tanh(x: Vector) -> Vector:
 
 
 def power(x: Vector, y: Vector) -> Vector:
-    is_usual = _is_positive_and_finite(x) & (abs(y) < math.inf)
+    """A whole power of a whole number is exact, since it may be a count or an index."""
+    are_whole = x.built_in("floor").equals(x) & y.built_in("floor").equals(y)
+    is_usual = _is_positive_and_finite(x) & (abs(y) < math.inf) & ~are_whole
     return (~is_usual).choose_lazily(lambda: from_c("pow", x, y), exp(y * log(x)))
 
 

@@ -30,8 +30,9 @@ def differentiated(function, size):
     total = (entries * (1 + pt.arange(entries.shape[0]) / 8)).sum()
     span = pt.lscalars(2)
     loss = ByRow({value: (size,)}, span, value[span[0] : span[1]])
-    slope = pt.grad(total, x, disconnected_inputs="ignore")
-    reference = pytensor.function([x], [total, slope], mode=PYTHON, on_unused_input="ignore")
+    stable = pm.pytensorf.rewrite_pregrad(total.copy())  # As PyMC's samplers do
+    slope = pt.grad(stable, x, disconnected_inputs="ignore")
+    reference = pytensor.function([x], [stable, slope], mode=PYTHON, on_unused_input="ignore")
 
     @np.errstate(all="ignore")
     def at(points):
@@ -104,6 +105,28 @@ def test_a_slope_that_is_nan_does_not_cut_the_target_of_a_model_with_no_program(
     want_heights, want_slopes = reference(points)
     assert_allclose(heights, [*want_heights[:2], -np.inf])
     assert_allclose(slopes[1], want_slopes[1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: pt.as_tensor(np.arange(5.0))[np.arange(5) > x[0]].shape[0] * x[1],
+        lambda x: abs(x[0] - x[1] * np.exp(-1j * np.arange(3))).astype("float64"),
+        lambda x: pt.linalg.solve_triangular(np.array([[1.0, 0], [1, 0]]), x, lower=True),
+    ],
+    ids=["a shape that varies", "complex numbers", "a singular matrix"],
+)
+def test_what_a_program_would_get_wrong_is_left_to_pytensor(function):
+    x, span = pt.tensor(shape=(2,)), pt.lscalars(2)
+    loss = ByRow({x: (2,)}, span, x[span[0] : span[1]])
+    graph = Differentiated(Batched({x: (2,)}, [], [function(x).sum(), x]), loss, None)
+    assert graph.as_program([np.zeros(2)], [], 2) is None
+
+
+def test_a_whole_power_is_exact():
+    gradient, _ = programmed(lambda x: x[0] ** x[1], 2)
+    points = np.array([[base, power] for base in (2.0, 3, 10) for power in range(12)])
+    assert_array_equal(gradient(points)[0], points[:, 0] ** points[:, 1])
 
 
 def varying_slopes():

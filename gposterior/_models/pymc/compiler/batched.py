@@ -144,8 +144,7 @@ class Batched:
     @cached_property
     def _translated(self) -> Translation | None:
         with compiling(), suppress(Unsupported):
-            arguments = [*self.inputs, *self._others]
-            return Translation(self.stable_outputs, self.inputs, arguments)
+            return Translation(self.stable_outputs, self.inputs, self._others)
         return None
 
     def on_data(self, others: Sequence[Array], width: int) -> OfPoints:

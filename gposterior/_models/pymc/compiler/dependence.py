@@ -12,6 +12,8 @@ from gposterior._models.pymc.compiler.functions import LOCK, python_function
 from gposterior._models.pymc.symbolic import Apply, Variable, is_constant, operation_name
 
 _SHAPES = ("Shape", "Shape_i")
+_SIZED_BY_VALUES = ("ARange", "AllocEmpty", "Nonzero", "Unique")
+_SIZED_BY_LATER_INPUTS = ("Alloc", "Repeat", "Reshape", "Split")
 _ARITHMETIC = ("Elemwise", "Blockwise", "Dot", "Scan")
 
 
@@ -32,6 +34,24 @@ def varying_nodes(sources: Collection[Variable], outputs: Sequence[Variable]) ->
             varying.update(node.outputs)
     fixed = [x for x in ancestors(outputs, blockers=sources) if x not in varying]
     return list(toposort(outputs, blockers=[*sources, *fixed]))
+
+
+def has_varying_shape(parameters: Collection[Variable], outputs: Sequence[Variable]) -> bool:
+    """Whether it reads a shape that may depend on a parameter's value, as `y[y > u].size` does."""
+
+    def may_set_a_shape(node: Apply) -> bool:
+        name = operation_name(node)
+        if name in _SIZED_BY_VALUES:
+            return True
+        later_inputs = [x for x in node.inputs[1:] if x in varying]
+        if "Subtensor" in name:
+            return any(map(_is_mask_or_bound, later_inputs))
+        return name in _SIZED_BY_LATER_INPUTS and bool(later_inputs)
+
+    measured = [x.inputs[0] for x in toposort(outputs) if operation_name(x) in _SHAPES]
+    nodes = varying_nodes(parameters, measured)
+    varying = {*parameters, *(x for node in nodes for x in node.outputs)}
+    return any(map(may_set_a_shape, nodes))
 
 
 class OfDataAlone:
@@ -57,6 +77,12 @@ class OfDataAlone:
             return list(data)
         with LOCK, np.errstate(all="ignore"):
             return [*data, *(np.array(x, order="C") for x in self._compute(*data))]
+
+
+def _is_mask_or_bound(index: Variable) -> bool:
+    """A slice has no dtype."""
+    dtype = getattr(index.type, "dtype", "bool")
+    return dtype == "bool" or ("int" in dtype and index.ndim == 0)
 
 
 def _is_worth_computing_once(variable: Variable) -> bool:

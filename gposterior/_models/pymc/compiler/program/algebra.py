@@ -23,6 +23,7 @@ def _transposed(fields: Fields, matrix: Field) -> Field:
 
 def cumulative(fields: Fields, op: str, field: Field, axis: int) -> Field:
     def running(places: Array) -> Step:
+        # The first entry reads a stale slot, which its switch then discards.
         previous = fields.in_slots(np.roll(places, 1, axis))
         is_first = fields.steps.mask(np.indices(field.shape, sparse=True)[axis] == 0)
         so_far = fields.steps.apply(op, previous.step, field.step)
@@ -139,6 +140,7 @@ def _entries(fields: Fields, matrix: Field) -> list[list[Field]]:
 
 
 def _less_products(fields: Fields, x: Field, left: list[Field], right: list[Field]) -> Field:
+    """x - Σ left × right, as far as the shorter list goes."""
     products = [fields.apply("mul", *pair) for pair in zip(left, right, strict=False)]
     return reduce(partial(fields.apply, "sub"), products, x)
 
@@ -167,6 +169,8 @@ def solve_triangular(
         return fields.at(solution, ..., 0)
     size = matrix.shape[-1]
     if not isinstance(matrix, Field):
+        if not (np.isfinite(matrix).all() and np.diagonal(matrix, 0, -2, -1).all()):
+            raise Unsupported("it solves with a singular matrix")
         invert = partial(linalg.solve_triangular, b=np.eye(size), lower=is_lower)
         return product(fields, np.vectorize(invert, signature="(n,n)->(n,n)")(matrix), right)
 

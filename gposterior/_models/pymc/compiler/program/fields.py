@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.program.steps import Step, StepBuilder, Unsupported
+from gposterior._models.pymc.compiler.program.steps import (
+    Step,
+    StepBuilder,
+    Unsupported,
+    common_shape,
+)
 from gposterior._models.pymc.symbolic import Shape
 
 SHORT_AXIS = 16
@@ -102,10 +107,10 @@ class Fields:
 
     def combine(self, function: Callable[..., Step], *operands: Field) -> Field:
         """Elementwise, by a function of steps."""
-        shape = np.broadcast_shapes(*(x.shape for x in operands))
+        shape = common_shape(x.shape for x in operands)
         if math.prod(shape) > _MOST_ENTRIES:
             raise Unsupported("one of its tensors is too large")
-        entries = math.prod(np.broadcast_shapes(*(x.step.shape for x in operands)))
+        entries = math.prod(common_shape(x.step.shape for x in operands))
         steps = [
             self.for_reuse(x).step if entries > SHORT_AXIS * x.step.size else x.step
             for x in operands
@@ -133,22 +138,25 @@ class Fields:
         ndim = parts[0].ndim
         axis %= ndim
         length = sum(x.shape[axis] for x in parts)
+        if sum(x.size for x in parts) * sum(x.shape[axis] > 1 for x in parts) > _MOST_ENTRIES:
+            raise Unsupported("it joins too many long tensors")
         along = np.arange(length).reshape(-1, *[1] * (ndim - axis - 1))
         step = self.steps.constant(0)
         start = 0
         for part in parts:
             size = part.shape[axis]
+            own = part.step
             if size > 1:
                 nearest = np.clip(along.ravel() - start, 0, size - 1)
-                part = Field(self._moved(part, partial(np.take, indices=nearest, axis=axis)), ())
+                own = self._moved(part, partial(np.take, indices=nearest, axis=axis))
             if size:
-                step = self.steps.apply("switch", self.steps.mask(along >= start), part.step, step)
+                step = self.steps.apply("switch", self.steps.mask(along >= start), own, step)
             start += size
         return Field(step, (*parts[0].shape[:axis], length, *parts[0].shape[axis + 1 :]))
 
     def stacked(self, parts: Sequence[Field]) -> Field:
         """Along a new last axis."""
-        shape = np.broadcast_shapes(*(x.shape for x in parts))
+        shape = common_shape(x.shape for x in parts)
         return self.joined([self.at(Field(x.step, shape), ..., None) for x in parts], -1)
 
     def overlaid(self, base: Field, top: Field, sources: Array) -> Field:

@@ -42,7 +42,7 @@ def _to_the_chosen(result: Vector, x: Vector, _: Vector) -> list[Partial]:
 
 def _power_partials(result: Vector, x: Vector, y: Vector) -> list[Partial]:
     by_base = x.equals(0).choose_lazily(lambda: y * f.from_c("pow", x, y - 1), y * result / x)
-    return [by_base, x.equals(0).choose(0, result * f.log(x))]
+    return [y.equals(0).choose(0, by_base), x.equals(0).choose(0, result * f.log(x))]
 
 
 def _tanh_slope(_: Vector, x: Vector) -> Vector:

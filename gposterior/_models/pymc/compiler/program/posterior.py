@@ -36,10 +36,8 @@ class PosteriorGraph:
         log_prior, *values = prior.stable_outputs
         summands = list(_summands(log_prior))
         self.summands = len(summands)
-        self.prior = Translation([*summands, *values], prior.inputs, [*prior.inputs, *others])
-        self.losses = [
-            Translation(x.stable_outputs, x.inputs, [*x.inputs, *others]) for x in losses
-        ]
+        self.prior = Translation([*summands, *values], prior.inputs, others)
+        self.losses = [Translation(x.stable_outputs, x.inputs, others) for x in losses]
 
 
 class PosteriorProgram:
@@ -64,6 +62,7 @@ class PosteriorProgram:
         overflows = [_unless_finite(fields, x) for x in values if x.step.arguments]
         log_prior = _added_by_shape(fields, [*summands, *overflows])
 
+        self.rounds = rounds
         self.slots = fields.slots
         self._stages = stages = Stages()
         stages.table.append(self.slots)
@@ -80,6 +79,7 @@ class PosteriorProgram:
         table = self.table.copy()
         adjoints = [-np.array(x, float) for x in weights]
         for header, by_row in zip(self.headers, adjoints, strict=True):
+            assert len(by_row) <= self.rounds  # The code checks no index.
             table[header + Header.TURNS] = len(by_row) if by_row.any() else 0
             table[header + Header.WEIGHTS] = by_row.ctypes.data
         code = Code(

@@ -58,7 +58,7 @@ class RowGraph:
         held = [x for x in dict.fromkeys([*read, output]) if x in by_node and x not in by_row]
         if not held:
             raise Unsupported("it reads no parameter")
-        self.translation = Translation([output], held, [*graph.inputs, *others])
+        self.translation = Translation([output], graph.inputs, others, sources=held)
         self.held = Batched(graph.inputs, others, held)
 
 

@@ -159,7 +159,8 @@ def _lookup(fields: Fields, call: Call) -> Field:
 
 def _indexing(fields: Fields, call: Call) -> Field:
     table, *indices = call.inputs
-    is_lookup = not isinstance(table, Field) and table.ndim == len(indices) == 1
+    # If the table is fixed, it is the index that depends on the parameters.
+    is_lookup = not isinstance(table, Field) and table.ndim == len(indices) == 1 <= table.size
     if is_lookup and call.node.inputs[1].dtype != "bool":
         return _lookup(fields, call)
     return _rearranging(fields, call)

@@ -43,7 +43,8 @@ class Term(NamedTuple):
     column: int = 0
     """Of a leaf."""
     entry: int = 0
-    """Where the table has the arrays of a "linear" or a "lookup"."""
+    """Where the table has a "linear" step's row starts, slots and coefficients, one after another,
+    or the array of a "lookup" and then its length."""
 
 
 class Loop(NamedTuple):

@@ -14,7 +14,7 @@ A step is one of the `OPERATIONS` on earlier steps, or one of these:
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -46,6 +46,12 @@ class Step:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+def common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """As `np.broadcast_shapes`, which is slow enough to delay a learner's every row."""
+    distinct = set(shapes) - {()}
+    return np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
 
 
 def in_order(last: Step) -> list[Step]:
@@ -101,7 +107,7 @@ class StepBuilder:
     def apply(self, op: str, *arguments: Step) -> Step:
         if simpler := self._simplified(op, *arguments):
             return simpler
-        return self._unique(Step(op, arguments, np.broadcast_shapes(*(x.shape for x in arguments))))
+        return self._unique(Step(op, arguments, common_shape(x.shape for x in arguments)))
 
     def reindexed(self, last: Step, new_index: Callable[[Array], Array]) -> Step:
         """The same formula, with each leaf that varies read at other places."""
@@ -174,7 +180,7 @@ class StepBuilder:
     def sign(self, x: Step) -> Step:
         is_positive = self.apply("lt", self.constant(0), x)
         is_negative = self.apply("lt", x, self.constant(0))
-        return self.apply("sub", is_positive, is_negative)
+        return self.apply("switch", self.is_nan(x), x, self.apply("sub", is_positive, is_negative))
 
     def square(self, x: Step) -> Step:
         return self.apply("mul", x, x)
@@ -208,14 +214,17 @@ class StepBuilder:
         return self.apply("switch", is_gap_undefined, high, total)
 
     def x_log_y(self, x: Step, y: Step) -> Step:
-        return self._unless_zero(x, self.apply("log", y))
+        return self._times_unless_zero(x, "log", y)
 
     def x_log1p_y(self, x: Step, y: Step) -> Step:
-        return self._unless_zero(x, self.apply("log1p", y))
+        return self._times_unless_zero(x, "log1p", y)
 
-    def _unless_zero(self, x: Step, factor: Step) -> Step:
-        is_undefined = self.apply("and", self.logical_not(x), self.is_infinite(factor))
-        return self.apply("switch", is_undefined, self.constant(0), self.apply("mul", x, factor))
+    def _times_unless_zero(self, x: Step, op: str, y: Step) -> Step:
+        """x op(y), or 0 where x is 0 and op(y) is not finite, unless y is NaN."""
+        factor = self.apply(op, y)
+        is_finite = self.apply("lt", self.apply("abs", factor), self.constant(math.inf))
+        is_plain = self.apply("or", self.apply("or", x, is_finite), self.is_nan(y))
+        return self.apply("switch", is_plain, self.apply("mul", x, factor), self.constant(0))
 
 
 def _is_always_at_most(x: Step, y: Step) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gposterior._core.types import Array
-from gposterior._models.pymc.compiler.dependence import varying_nodes
+from gposterior._models.pymc.compiler.dependence import has_varying_shape, varying_nodes
 from gposterior._models.pymc.compiler.functions import LOCK, python_function
 from gposterior._models.pymc.compiler.program.fields import Field, Fields
-from gposterior._models.pymc.compiler.program.rules import Call, rule_for
+from gposterior._models.pymc.compiler.program.rules import Call, Rule, rule_for
 from gposterior._models.pymc.compiler.program.steps import Unsupported
 from gposterior._models.pymc.symbolic import (
     Variable,
@@ -20,29 +20,35 @@ from gposterior._models.pymc.symbolic import (
 
 
 class Translation:
-    """Of the part of a graph between its `sources` and its outputs.
+    """Of the part of a graph between its `sources`, by default the parameters, and its outputs.
 
-    `arguments` are all the graph's inputs. All else that this part reads depends on the data alone,
-    or on the shapes of the parameters, and PyTensor computes it once for each set of data.
+    All else that this part reads depends on the data alone, or on the shapes of the parameters.
+    PyTensor computes that once for each set of data.
     """
 
     def __init__(
         self,
         outputs: Sequence[Variable],
-        sources: Collection[Variable],
-        arguments: Sequence[Variable],
+        parameters: Collection[Variable],
+        data: Sequence[Variable],
+        sources: Collection[Variable] | None = None,
     ) -> None:
         self.outputs = outputs
-        self.sources = list(sources)
-        self.nodes = varying_nodes(sources, outputs)
-        varying = {*sources, *(x for node in self.nodes for x in node.outputs)}
-        for node in self.nodes:
-            if not rule_for(node.outputs[0]):
-                raise Unsupported(f"it uses {operation_name(node, inner=True)}")
-        read = [*outputs, *(x for node in self.nodes for x in node.inputs)]
-        self.fixed = [x for x in dict.fromkeys(read) if x not in varying and not is_constant(x)]
+        self.sources = list(parameters if sources is None else sources)
+        nodes = varying_nodes(self.sources, outputs)
+        self.rules = {x: _rule_for(x) for node in nodes for x in node.outputs}
+        """In the order in which the variables are computed."""
+        read = dict.fromkeys([*outputs, *(x for node in nodes for x in node.inputs)])
+        if any(str(getattr(x.type, "dtype", "")).startswith("complex") for x in read):
+            raise Unsupported("it has complex numbers")
+        if has_varying_shape(parameters, outputs) or not all(
+            hasattr(x, "shape") for x in self.sources
+        ):
+            raise Unsupported("a parameter sets a shape")
+        varying = {*self.sources, *self.rules}
+        self.fixed = [x for x in read if x not in varying and not is_constant(x)]
         shapes = [x.shape for x in self.sources]
-        self._compute_fixed = python_function(arguments, [*shapes, *self.fixed])
+        self._compute_fixed = python_function([*parameters, *data], [*shapes, *self.fixed])
 
     def on_data(self, arguments: Sequence[Array]) -> "BoundTranslation":
         """The values that it is given for the parameters serve only for their shapes."""
@@ -51,6 +57,12 @@ class Translation:
         shapes = [tuple(map(int, x)) for x in values[: len(self.sources)]]
         fixed = dict(zip(self.fixed, values[len(self.sources) :], strict=True))
         return BoundTranslation(self, shapes, fixed)
+
+
+def _rule_for(variable: Variable) -> Rule:
+    if rule := rule_for(variable):
+        return rule
+    raise Unsupported(f"it uses {operation_name(variable, inner=True)}")
 
 
 class BoundTranslation:
@@ -77,10 +89,7 @@ class BoundTranslation:
                 return Field(fields.steps.constant(np.asarray(value).item()), np.shape(value))
             return fields.data(np.asarray(value))
 
-        for node in self.graph.nodes:
-            inputs = [value_of(x) for x in node.inputs]
-            for variable in node.outputs:
-                rule = rule_for(variable)
-                assert rule
-                known[variable] = rule(fields, Call(variable, inputs, field_of))
+        for variable, rule in self.graph.rules.items():
+            inputs = [value_of(x) for x in variable.owner.inputs]
+            known[variable] = rule(fields, Call(variable, inputs, field_of))
         return [field_of(x) for x in self.graph.outputs]
