@@ -7,6 +7,6 @@ does not depend on who did the work (`parallel`). Results print through `display
 `plotting`.
 
 `types`, `loss`, `rows`, `hierarchy` and `lazy` are the plain data that layers pass on. `vectors` is
-the compiled arithmetic on losses and weights, and `units` sums losses over clusters of rows.
-`console` has the output that the commands share.
+the compiled arithmetic on losses and weights, and `lanes` that on blocks of points. `units` sums
+losses over clusters of rows. `console` has the output that the commands share.
 """

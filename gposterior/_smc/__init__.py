@@ -11,8 +11,8 @@ Read `target` first, which says what the sampler asks of a model. Then read from
 
 - `schedule` picks the energy of each rung on the way to a goal.
 - `sampler` adds one rung, and `persistent` keeps the pool of them all.
-- `mixing` makes `moves` until the particles forget where they began. The moves use `proposals`,
-  which are fitted to the particles, or by `guesses` to the log density.
+- `mixing` makes `moves`, in `turns`, until the particles forget where they began. The moves use
+  `proposals`, which are fitted to the particles, or by `guesses` to the log density.
 - `evidence` finds the rung's constant.
 
 The rest is for harder cases. `warmup` uses gradients to skip the rungs before a far goal. `modes`

@@ -33,7 +33,7 @@ def begin(sampler: Sampler, step: int) -> None:
         return
     if not improper.is_prior_a_target(family):
         return
-    if family.has_gradients and sampler.add_first(PRIOR, 2 * step):
+    if family.has_gradients and sampler.add_first(PRIOR, step):
         return
     guide = Guide(family.draw(_GUIDING_DRAWS, sampler.rng))
     sampler.add_draws(2 * step, guide)

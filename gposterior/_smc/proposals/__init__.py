@@ -9,5 +9,6 @@ are also told how many points are `distinct`.
 
 `base` says what a proposal can do. `affine` is Gaussian, `mixture` joins several of those, and
 `metric` is fitted to gradients. `centring` and `funnel` straighten a hierarchy, with their kernels
-in `centring_map` and `funnel_map`. `guide` is the start where the prior has no draws.
+in `centring_map` and `funnel_map`. `conditional` is normal given one scale, and `guide` is the
+start where the prior has no draws.
 """

@@ -19,6 +19,8 @@ _RIDGE = 0.02
 """Added to both covariances, times dimensions over points, as they are singular for few points."""
 _WORTH_CORRECTING = 0.25
 """In the log of a direction's scale."""
+_ENTRIES_IN_A_STEP = 100_000
+"""Directions with so many entries in all cost about as much as the rest of a large model's step."""
 _FEWEST_POINTS = 16
 """With fewer, the metric is diagonal."""
 _USUAL_POINTS = 600
@@ -114,9 +116,20 @@ def _corrections(points: Array, gradients: Array, most_rank: int) -> tuple[Array
     steepness = (gradients[split:] @ directions).std(axis=0)
     log_scales = np.log((spread + 1e-9) / (steepness + 1e-9)) / 2
     log_scales = np.clip(np.nan_to_num(log_scales), *_LOG_SCALE_RANGE)
-    worst = np.argsort(-abs(log_scales))[:most_rank]
-    worst = worst[abs(log_scales[worst]) > _WORTH_CORRECTING]
+    worst = np.argsort(-abs(log_scales))
+    worst = worst[: _best_rank(abs(log_scales[worst]), d, most_rank)]
     return np.ascontiguousarray(directions.T[worst]), np.expm1(log_scales[worst])
+
+
+def _best_rank(errors: Array, dimensions: int, most_rank: int) -> int:
+    """How many directions to correct, given the errors in their log scales from the largest down.
+
+    The steps that a trajectory needs grow with the largest error that is left, and each step costs
+    more with each direction.
+    """
+    left = np.maximum(np.append(errors, 0)[: most_rank + 1], _WORTH_CORRECTING)
+    step_costs = 1 + np.arange(len(left)) * dimensions / _ENTRIES_IN_A_STEP
+    return int(np.argmin(np.exp(left) * step_costs))
 
 
 def _principal_axes(points: Array, gradients: Array) -> Array:
