@@ -89,16 +89,17 @@ def hierarchy(groups=60):
 
 
 def funnel():
-    """Neal's, as a plain function, which cannot be reparameterised."""
+    """Two of Neal's, as a plain function. One alone would be normal given its scale."""
 
     def loss(theta, _):
-        return problems.normal_loss(theta["x"], 0, np.exp(theta["v"][:, None] / 2)).sum(1)
+        sd = np.exp(theta["v"][..., None] / 2)
+        return problems.normal_loss(theta["x"], 0, sd).sum(axis=(1, 2))
 
     v = np.linspace(-15, 15, 3001)
-    weights = stats.norm.pdf(v, 0, 2) * (100 + np.exp(v)) ** -4.0
+    weights = stats.norm.pdf(v, 0, 2) * (100 + np.exp(v)) ** -2.0
     sd = np.cov(v, aweights=weights, ddof=0) ** 0.5
-    problem = gpo.Problem({"v": stats.norm(0, 2), "x": stats.norm(np.zeros(8), 10)}, loss)
-    return spread_of(problem, "v", sd)
+    prior = {"v": stats.norm(np.zeros(2), 2), "x": stats.norm(np.zeros((2, 4)), 10)}
+    return spread_of(gpo.Problem(prior, loss), "v[0]", sd)
 
 
 def four_modes():

@@ -45,6 +45,19 @@ def test_the_residuals_of_censored_rows_are_standard_normal():
     assert stats.kstest(residuals.randomised, "norm").pvalue > 0.05
 
 
+def test_the_long_tail_of_a_skewed_family_makes_no_row_a_suspect():
+    alarms = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = np.c_[np.ones(200), rng.normal(size=(200, 2))]
+        y = rng.exponential(size=200)
+        lift = np.linalg.pinv(x)
+        beta = rng.multivariate_normal(lift @ (y - 1), lift @ lift.T, 200)
+        scores = stats.norm.isf(np.exp(-y[:, None] / np.exp(x @ beta.T)))
+        alarms += bool(masking.carrying_rows(ScoresByDraw(beta, scores), beta, is_normal=False))
+    assert alarms <= 2
+
+
 def test_a_scale_that_stretches_some_residuals_more_than_others_makes_no_row_a_suspect():
     alarms = 0
     for seed in range(20):
@@ -55,7 +68,7 @@ def test_a_scale_that_stretches_some_residuals_more_than_others_makes_no_row_a_s
         log_scale = rng.normal(0, 0.15, 200)
         scores = (y[:, None] - x @ beta.T) * np.exp(np.outer(2 * rng.random(60), log_scale))
         draws = np.c_[beta, log_scale]
-        alarms += bool(masking.carrying_rows(ScoresByDraw(draws, scores), draws))
+        alarms += bool(masking.carrying_rows(ScoresByDraw(draws, scores), draws, is_normal=True))
     assert alarms <= 2
 
 
@@ -68,9 +81,8 @@ def test_the_search_for_rows_that_carry_a_result_is_least_squares():
     beta = rng.multivariate_normal(lift @ y, sd**2 * lift @ lift.T, 200)
     scores = (y[:, None] - x @ beta.T) / sd
     assert masking.gross_rows(scores.mean(axis=1)) is None
-    (four,) = [
-        x for x in masking.carrying_rows(ScoresByDraw(beta, scores), beta) if len(x.rows) == 4
-    ]
+    found = masking.carrying_rows(ScoresByDraw(beta, scores), beta, is_normal=True)
+    (four,) = [x for x in found if len(x.rows) == 4]
     assert sorted(four.rows) == [0, 1, 2, 3]
     with_all, without = (np.linalg.lstsq(x[k:], y[k:])[1][0] for k in (0, 4))
     assert four.explained == pytest.approx((with_all - without) / sd**2, rel=0.02)

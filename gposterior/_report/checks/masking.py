@@ -24,6 +24,7 @@ _LEAST_SINGULAR_VALUE = 0.3
 """As a share of the largest. Each coefficient has about the same, and all else far less."""
 _LEAST_SCALE_COSINE = 0.6
 """Between the residuals and the way in which a parameter moves them."""
+_FARTHEST_SCORE = 4
 _LEAST_EXPLAINED = 0.5
 _LEAST_SPARE = 0.02
 """Of 1 - leverage. A row with less is fitted exactly, and has no residual to judge it by."""
@@ -54,11 +55,11 @@ def gross_rows(scores: Array) -> Suspects | None:
     return Suspects(rows=order[:count], explained=float(squares[0] - squares[count]))
 
 
-def carrying_rows(by_draw: ScoresByDraw, quantities: Array) -> list[Suspects]:
+def carrying_rows(by_draw: ScoresByDraw, quantities: Array, is_normal: bool) -> list[Suspects]:
     """Sets that move a mean by over an sd, and by more than the worst few do in all but `LEVEL`
     of the data sets that are simulated at the same predictors. `quantities` is draws by those."""
     scores = by_draw.scores.mean(axis=1)
-    design, directions = _linearised(by_draw, quantities)
+    design, directions = _linearised(by_draw, quantities, is_normal)
     steps = min(_MOST_CARRYING, (len(scores) - design.shape[1]) // _ROWS_PER_CARRYING)
     if not len(directions) or steps < 1:
         return []
@@ -90,7 +91,7 @@ def carrying_rows(by_draw: ScoresByDraw, quantities: Array) -> list[Suspects]:
     ]
 
 
-def _linearised(by_draw: ScoresByDraw, quantities: Array) -> tuple[Array, Array]:
+def _linearised(by_draw: ScoresByDraw, quantities: Array, is_normal: bool) -> tuple[Array, Array]:
     """An orthonormal design, and how each row's residual moves each quantity, in its sds."""
     scores = by_draw.scores.mean(axis=1)
     deviations = by_draw.scores - scores[:, None]
@@ -99,6 +100,8 @@ def _linearised(by_draw: ScoresByDraw, quantities: Array) -> tuple[Array, Array]
     # A scale moves the largest residuals most, so in the design it would give those leverage.
     scales = _scales(by_draw, deviations)
     deviations -= deviations @ scales @ scales.T
+    if not is_normal:
+        deviations /= _sensitivities(scores, deviations)[:, None]
     deviations -= np.outer(scores, scores @ deviations) / (scores @ scores)
     design, sizes, by_column = np.linalg.svd(deviations, full_matrices=False)
     kept = sizes > _LEAST_SINGULAR_VALUE * sizes[0]
@@ -122,6 +125,17 @@ def _scales(by_draw: ScoresByDraw, deviations: Array) -> Array:
     sizes = np.linalg.norm(effects, axis=0) * np.linalg.norm(scores)
     is_scale = abs(scores @ effects) > _LEAST_SCALE_COSINE * sizes
     return scipy.linalg.orth(normal[:, is_scale]) if is_scale.any() else normal[:, :0]
+
+
+def _sensitivities(scores: Array, deviations: Array) -> Array:
+    """How much more each residual follows its fit for being high, or low, as under a skewed family.
+
+    That is no part of the design either. Only the clear part of the trend counts.
+    """
+    sizes = np.linalg.norm(deviations, axis=1)
+    trend = scipy.stats.linregress(scores, np.log(sizes + 1e-3 * sizes.mean() + 1e-300))
+    slope = np.sign(trend.slope) * max(abs(trend.slope) - 2 * trend.stderr, 0)
+    return np.exp(slope * scores.clip(-_FARTHEST_SCORE, _FARTHEST_SCORE))
 
 
 class _Search:

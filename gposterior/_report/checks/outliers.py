@@ -90,7 +90,8 @@ def _by_residuals(fit: Fit, residuals: Residuals, sandwich: Sandwich) -> Iterato
     # The search takes rows to be independent, and a group's effect is not fitted by its rows alone.
     if not sandwich.moves.units.groups:
         quantities = fit.columns(residuals.by_draw.values)[:, sandwich.positions]
-        yield from masking.carrying_rows(residuals.by_draw, quantities)
+        is_normal = residuals.family == "Normal"
+        yield from masking.carrying_rows(residuals.by_draw, quantities, is_normal)
 
 
 def _mean_losses(fit: Fit) -> Array:
