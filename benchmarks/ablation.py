@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special, stats
 
 import gposterior as gpo
+from benchmarks import kinds
 from benchmarks.measure import describe_machine, header, quiet_pymc, row, warned
 from gposterior._smc.settings import SETTINGS
 from tests import mixed, problems
@@ -38,7 +39,7 @@ RULES = {
     "the fit to the pool": ({"pool_fit_dimensions": 5000}, "many dimensions"),
     "the curvature proposal": (without("curvature"), "far mode"),
     "the conditional proposal": (without("conditional"), "hard path"),
-    "passing over moves": ({"outdone": 0.0}, "schools"),
+    "passing over moves": ({"outdone": 0.0}, "mixture"),
     "the funnel proposal": (without("funnel"), "funnel"),
     "the mixture proposal": (without("mixture"), "four modes"),
 }
@@ -112,6 +113,11 @@ def four_modes():
     return evidence(gpo.Problem(stats.norm(np.zeros(6), 2), loss), truth)
 
 
+def mixture():
+    """The sd is from a long run of nutpie."""
+    return spread_of(kinds.mixture(), "mu[0]", 0.0421)
+
+
 def many_dimensions():
     problem, y = problems.sphere(120)
     mean = y.sum(axis=0) / 201
@@ -126,6 +132,7 @@ CASES = {
     "hierarchy": hierarchy,
     "funnel": funnel,
     "four modes": four_modes,
+    "mixture": mixture,
     "normal path": lambda: path(25, True),
     "hard path": lambda: path(16, False),
 }

@@ -62,7 +62,7 @@ def posteriors(clone):
         "log evidence",
         "warned",
         "seconds",
-        "nutpies",
+        "fits",
         "peak MB",
     )
     for name in [x for x in posteriordb.LARGE if x in sys.argv] or posteriordb.LARGE:
@@ -87,7 +87,7 @@ def radon(clone):
     make, reference = maker(clone, "radon"), posteriordb.load(clone, "radon")[1]
     baseline = nuts.fit(make)[1]
     measured(gpo.posterior, make, nodes=100)
-    header(f"`radon`, where nutpie takes {baseline:.1f} s", "seconds", "nutpies", "warned")
+    header(f"`radon`, where nutpie takes {baseline:.1f} s", "seconds", "fits", "warned")
     for call, arguments in (
         (gpo.posterior, ["abnormal"]),
         (gpo.run, ["bayes"]),
