@@ -9,15 +9,15 @@ from functools import cache
 import numpy as np
 import pymc as pm
 
-GROUPS = 30
+ROWS, GROUPS = 120, 30
 GROUP = np.repeat(np.arange(GROUPS), 5)
 
 
 @cache
-def _regression(family, rows):
+def _regression(family, rows, prior_sd):
     with pm.Model() as model:
         x = pm.Data("x", np.zeros(rows))
-        line = pm.Normal("a", 0, 2) + pm.Normal("b", 0, 2) * x
+        line = pm.Normal("a", 0, 2) + pm.Normal("b", 0, prior_sd) * x
         if family == "normal":
             pm.Normal(
                 "y", line, pm.HalfNormal("sigma", 2), observed=pm.Data("seen", np.zeros(rows))
@@ -27,8 +27,8 @@ def _regression(family, rows):
     return model
 
 
-def regression(x, y, family="normal"):
-    model = _regression(family, len(x))
+def regression(x, y, family="normal", prior_sd=2):
+    model = _regression(family, len(x), prior_sd)
     pm.set_data({"x": x, "seen": y}, model)
     return model
 
@@ -50,6 +50,23 @@ def hierarchy(rng, groups=20):
     return model
 
 
+def linear(rng, prior_sd=2):
+    x = rng.normal(size=ROWS)
+    return regression(x, rng.normal(1 + x / 2), prior_sd=prior_sd)
+
+
+def poisson(rng):
+    x = rng.normal(size=ROWS)
+    return regression(x, rng.poisson(np.exp(1 + x / 2)), "poisson")
+
+
+def outliers(rng):
+    x = rng.normal(size=ROWS)
+    y = rng.normal(1 + x / 2)
+    y[rng.choice(ROWS, 4, replace=False)] += 10
+    return regression(x, y)
+
+
 def heteroscedastic(rng):
     """The slope is ½."""
     x = rng.normal(size=300)
@@ -65,3 +82,27 @@ def clustered(rng):
 def geometric_counts(rng, rows=400):
     x = rng.normal(size=rows)
     return x, rng.geometric(1 / (1 + np.exp(3 + x / 2))) - 1
+
+
+def overdispersed(rng):
+    x = rng.normal(size=ROWS)
+    return regression(x, rng.geometric(1 / (1 + np.exp(1.5 + x / 2))) - 1, "poisson")
+
+
+def tight_prior(rng):
+    return linear(rng, prior_sd=0.1)
+
+
+def level_shift(rng):
+    x = rng.normal(size=ROWS)
+    return regression(x, rng.normal(1 + x / 2 + 1.5 * (np.arange(ROWS) >= ROWS / 2)))
+
+
+RIGHT = [linear, poisson, hierarchy]
+PLANTED = {
+    "outliers": outliers,
+    "intervals": overdispersed,
+    "prediction": overdispersed,
+    "prior": tight_prior,
+    "drift": level_shift,
+}

@@ -13,6 +13,8 @@ from gposterior._models.pymc.compiler.program.fields import SHORT_AXIS, Field, F
 from gposterior._models.pymc.compiler.program.steps import Step, Unsupported
 
 _IDENTITIES = {"add": 0, "or": 0, "mul": 1, "and": 1, "larger": -math.inf}
+_MOST_ENTRIES_WRITTEN_OUT = 2**21
+"""Of a narrow matrix. To write out its columns takes several arrays of indices of that size."""
 _LARGEST_MATRIX = 6
 """A factorisation is written out entry by entry, so its code grows as the cube of this."""
 
@@ -98,7 +100,8 @@ def product(fields: Fields, left: Field | Array, right: Field | Array) -> Field:
     if left.ndim == 1:
         row = fields.at(left, None) if isinstance(left, Field) else left[None]
         return fields.at(product(fields, row, right), ..., 0, slice(None))
-    is_long = left.shape[-1] > SHORT_AXIS
+    largest = max(math.prod(left.shape), math.prod(right.shape))
+    is_long = left.shape[-1] > SHORT_AXIS or largest > _MOST_ENTRIES_WRITTEN_OUT
     if is_long and isinstance(right, Field) and (matrix := _one_matrix(left)) is not None:
         return _linear(fields, matrix, right)
     if is_long and isinstance(left, Field) and (matrix := _one_matrix(right)) is not None:
