@@ -42,9 +42,9 @@ class Pointwise:
         (log_posterior,) = self.of_data.outputs
         point, pieces = pieces_of_a_vector(prior.inputs)
         for variable, piece in pieces.items():
-            pieces[variable] = (piece if _is_real(variable) else pt.floor(piece)).astype(
-                variable.dtype
-            )
+            if not _is_real(variable):
+                piece = pt.floor(piece)
+            pieces[variable] = piece.astype(variable.dtype)
         outputs = [log_posterior, _gradient(log_posterior, prior)]
         arguments = [*self.of_data.inputs, *weights, clip]
         function = numba_function([point, *arguments], graph_replace(outputs, pieces, strict=False))

@@ -103,7 +103,7 @@ class Adjoint(NamedTuple):
 
     @classmethod
     def gathered(cls, vector: Vector) -> "Adjoint":
-        """A sum of others, whose masks are no longer known."""
+        """A stored sum of others. It has no mask of its own, so it is live where it is not 0."""
         return cls(vector, _holds(vector))
 
     def masked(self) -> Vector:
